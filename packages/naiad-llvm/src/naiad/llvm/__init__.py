@@ -1,0 +1,1 @@
+"""LLVM IR text, arithmetic on every number format, and machine code through llvmlite."""
