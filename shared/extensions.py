@@ -1,0 +1,123 @@
+"""Compiles the packages' pybind11 extensions.
+
+A package has at most one. Its sources are `native/**/*.cpp`, and its `pyproject.toml` names it in
+the settings of the hatch hook. As a script, this rebuilds extensions in place for a developer and
+compiles only what has changed:
+
+    python shared/extensions.py [runtime cpu ...]
+
+It needs pybind11 and a C++17 compiler (`CXX`, with `CXXFLAGS` and `LDFLAGS`), but not hatchling.
+"""
+
+import argparse
+import hashlib
+import os
+import re
+import shlex
+import subprocess
+import sys
+import sysconfig
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import pybind11
+
+SHARED = Path(__file__).resolve().parent
+SUFFIX: str = sysconfig.get_config_var("EXT_SUFFIX")
+
+
+@dataclass(frozen=True)
+class Extension:
+    package: Path
+    module: str
+
+    @property
+    def file(self) -> str:
+        """Where the library goes, relative to the folder that holds `naiad`."""
+        return self.module.replace(".", "/") + SUFFIX
+
+
+def find_extensions(root: Path) -> list[Extension]:
+    """List the extension of the package at `root`, or those of all packages of the bundle."""
+    found = []
+    for project in [root / "pyproject.toml", *sorted(root.glob("packages/*/pyproject.toml"))]:
+        settings = tomllib.loads(project.read_text(encoding="utf-8"))
+        hooks = settings["tool"]["hatch"]["build"]["targets"]["wheel"].get("hooks", {})
+        if module := hooks.get("custom", {}).get("module"):
+            found.append(Extension(project.parent, module))
+    return found
+
+
+def build(extension: Extension, workspace: Path) -> Path:
+    """Compile what is out of date in `workspace`, link, and return the library there."""
+    native = extension.package / "native"
+    sources = sorted(native.rglob("*.cpp"))
+    if not sources:
+        raise FileNotFoundError(f"{extension.module} has no sources in {native}")
+
+    compiler = [*_words("CXX", "c++"), "-pthread"]
+    flags = ["-std=c++17", "-O2", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra"]
+    # The simulator and the launchers depend on exactly the rounding that their source asks for.
+    flags += ["-ffp-contract=off", f"-I{SHARED / 'include'}", *_words("CXXFLAGS")]
+    # pybind11 counts by version: an isolated build finds it in a new folder each time.
+    recipe = repr((compiler, flags, pybind11.__version__, SUFFIX))
+    folder = workspace / extension.module / hashlib.sha256(recipe.encode()).hexdigest()[:12]
+    flags += ["-isystem", pybind11.get_include(), "-isystem", sysconfig.get_path("include")]
+
+    def compile_one(source: Path) -> Path:
+        target = folder / source.relative_to(native).with_suffix(".o")
+        if _is_stale(target):
+            print(f"compiling {extension.package.name}/{source.relative_to(extension.package)}")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            subprocess.run([*compiler, *flags, "-MMD", "-c", source, "-o", target], check=True)
+        return target
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        objects = list(pool.map(compile_one, sources))
+
+    library = folder / Path(extension.file).name
+    system = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else ["-ldl"]
+    system += _words("LDFLAGS")
+    subprocess.run([*compiler, "-shared", *objects, *system, "-o", library], check=True)
+    return library
+
+
+def build_in_place(extension: Extension) -> None:
+    library = build(extension, extension.package / "build")
+    # A rename leaves the old file intact for the processes that have it loaded.
+    library.replace(extension.package / "src" / extension.file)
+
+
+def _words(variable: str, default: str = "") -> list[str]:
+    return shlex.split(os.environ.get(variable, default))
+
+
+def _is_stale(target: Path) -> bool:
+    """Compare an object file with the inputs that the compiler listed for it, as a make rule."""
+    try:
+        rule = target.with_suffix(".d").read_text(encoding="utf-8").replace("\\\n", " ")
+        names = re.split(r"(?<!\\)\s+", rule.partition(": ")[2].strip())
+        newest = max(Path(name.replace("\\ ", " ")).stat().st_mtime_ns for name in names)
+        return newest >= target.stat().st_mtime_ns
+    except FileNotFoundError:
+        return True
+
+
+def main() -> None:
+    known = {e.package.name.removeprefix("naiad-"): e for e in find_extensions(SHARED.parent)}
+    parser = argparse.ArgumentParser(description="Rebuild native extensions in place.")
+    parser.add_argument("packages", nargs="*", help=f"any of {', '.join(known)} (default: all)")
+    names = parser.parse_args().packages or list(known)
+    if unknown := [name for name in names if name not in known]:
+        parser.error(f"no extension in {', '.join(unknown)}; choose from {', '.join(known)}")
+    try:
+        for name in names:
+            build_in_place(known[name])
+    except subprocess.CalledProcessError as error:
+        sys.exit(error.returncode)  # The compiler has said why.
+
+
+if __name__ == "__main__":
+    main()
