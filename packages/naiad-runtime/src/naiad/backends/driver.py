@@ -1,0 +1,81 @@
+"""The half of the backend interface that loads and runs a binary."""
+
+from __future__ import annotations
+
+import ctypes
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Protocol, Self
+
+from naiad.backends.compiler import GPUTarget
+
+
+class LoadedKernel(Protocol):
+    """Code that is ready to run, and is freed with this object.
+
+    It may also have the integers `n_regs` and `n_spills`.
+    """
+
+    @property
+    def entry(self) -> object:
+        """The capsule that `naiad/launch.h` describes."""
+
+
+class DriverBase(ABC):
+    """Runs kernels on one kind of device. The defaults suit one that is the host."""
+
+    #: Whether kernels take tensors in host memory, as on the CPU and in a simulator.
+    takes_host_memory: ClassVar[bool] = True
+
+    @classmethod
+    def is_active(cls) -> bool:
+        """Whether the machine has such a device."""
+        return True
+
+    @abstractmethod
+    def get_target(self, device: int) -> GPUTarget: ...
+
+    @abstractmethod
+    def load(self, binary: bytes, metadata: Mapping[str, Any], device: int) -> LoadedKernel:
+        """Load the last stage's result. Raises `OutOfResources` if the device is too small."""
+
+    @abstractmethod
+    def get_device_properties(self, device: int) -> dict[str, Any]:
+        """At least `multiprocessor_count` and `max_shared_mem`."""
+
+    @property
+    def utils(self) -> Self:
+        return self
+
+    def get_current_target(self) -> GPUTarget:
+        return self.get_target(self.get_current_device())
+
+    def get_current_device(self) -> int:
+        return 0
+
+    def get_current_stream(self, device: int | None = None) -> int:
+        return 0
+
+    def get_active_torch_device(self) -> Any:
+        import torch
+
+        return torch.device("cpu")
+
+    def time_calls(
+        self, call: Callable[[], object], count: int, prepare: Callable[[], object]
+    ) -> list[float]:
+        """The milliseconds of each of `count` calls. `prepare` runs before each, untimed."""
+        durations = []
+        for _ in range(count):
+            prepare()
+            start = time.perf_counter()
+            call()
+            durations.append((time.perf_counter() - start) * 1e3)
+        return durations
+
+    def save_memory(self, address: int, size: int, device: int) -> Callable[[], object]:
+        """Copy a range of memory, and return a function that writes the copy back."""
+        saved = ctypes.create_string_buffer(size)
+        ctypes.memmove(saved, address, size)
+        return lambda: ctypes.memmove(address, saved, size)
