@@ -1,0 +1,41 @@
+"""What the tutorials share: treating NumPy arrays and PyTorch tensors alike, and timing."""
+
+import statistics
+import timeit
+
+import numpy as np
+
+
+def empty(like, shape=None, dtype=None):
+    """Allocate an array of the same kind as `like`. `dtype` is a name such as "float32"."""
+    shape = like.shape if shape is None else shape
+    if isinstance(like, np.ndarray):
+        return np.empty(shape, dtype or like.dtype)
+
+    import torch
+
+    return like.new_empty(shape, dtype=getattr(torch, dtype) if dtype else None)
+
+
+def strides(array):
+    """Strides in elements, which is what pointer arithmetic counts. NumPy's own are in bytes."""
+    if isinstance(array, np.ndarray):
+        return tuple(stride // array.itemsize for stride in array.strides)
+    return array.stride()
+
+
+def require_contiguous_rows(*arrays):
+    """Refuse views such as `x.T` for kernels that take neighbours in a row to be adjacent."""
+    for array in arrays:
+        if array.shape[-1] > 1 and 0 not in array.shape and strides(array)[-1] != 1:
+            raise ValueError(f"the last axis must be contiguous, but strides are {strides(array)}")
+
+
+def milliseconds(call):
+    call()  # The first launch of a kernel compiles it.
+    return 1e3 * statistics.median(timeit.repeat(call, number=1, repeat=9))
+
+
+def report(title, with_naiad, with_numpy):
+    ours, theirs = milliseconds(with_naiad), milliseconds(with_numpy)
+    print(f"{title}: naiad {ours:.2f} ms, NumPy {theirs:.2f} ms, {theirs / ours:.2f} x NumPy")
