@@ -39,7 +39,7 @@ class Builder:
         finally:
             self.region = outer
 
-    def constant(self, value: int | float, element: Number, shape: Shape = ()) -> Value:
+    def constant(self, value: float, element: Number, shape: Shape = ()) -> Value:
         exact = float(value) if element.is_float else element.wrap(int(value))
         return self.broadcast(self.emit(ops.Constant(exact, element)), shape)
 

@@ -36,7 +36,11 @@ class Elementwise(Op):
 
 @op("unary")
 class Unary(Elementwise):
-    """Negate, or take the magnitude. Of a float, only the sign bit changes."""
+    """Negate, or take the magnitude.
+
+    Integers wrap. Of a float, only the sign bit changes. A format without -0.0 keeps its zero and
+    its NaN as they are.
+    """
 
     kind: UnaryKind
     source: Value

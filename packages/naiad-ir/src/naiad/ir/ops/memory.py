@@ -86,6 +86,7 @@ class AtomicUpdate(Atomic):
     def infer(self) -> Type:
         bitwise = self.kind in ("and", "or", "xor")
         self.require(self.value.element.is_integer or not bitwise, "integers")
+        self.require(self.kind == "xchg" or not self.value.element.is_pointer, "numbers")
         return self.accessed_type(self.value)
 
 
