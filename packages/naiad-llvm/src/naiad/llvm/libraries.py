@@ -1,0 +1,78 @@
+"""Extern libraries: LLVM bitcode, or its text form in a file whose name ends in `.ll`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from llvmlite import binding
+
+from naiad.llvm.errors import LLVMError
+
+_LOCAL = (binding.Linkage.private, binding.Linkage.internal)
+#: libdevice's triple says "nvptx64" or "nvptx" depending on its release.
+_SAME_ARCHITECTURE = {"nvptx": "nvptx64", "arm64": "aarch64"}
+
+
+def signatures(path: str | os.PathLike[str]) -> dict[str, str]:
+    """The functions that a library offers, with types such as "float (float, i32)"."""
+    with binding.create_context() as context, _read(Path(path), context) as library:
+        return {function.name: _signature(function) for function in _exports(library)}
+
+
+def link_libraries(
+    module: binding.ModuleRef, context: binding.ContextRef, paths: Sequence[str | os.PathLike[str]]
+) -> None:
+    """Link what `module` needs from each library in turn, marked for inlining.
+
+    LLVM would accept a call whose types differ from the definition's and compile it to nonsense,
+    so signatures are compared first.
+    """
+    own = {function.name for function in module.functions if not function.is_declaration}
+    for path in map(Path, paths):
+        wanted = {f.name: _signature(f) for f in module.functions if f.is_declaration}
+        with _read(path, context) as library:
+            if library.triple and _architecture(library) != _architecture(module):
+                raise LLVMError(f"{path} is built for {library.triple}, not for {module.triple}")
+            library.triple, library.data_layout = module.triple, module.data_layout
+            for function in _exports(library):
+                defined = _signature(function)
+                if wanted.get(function.name, defined) != defined:
+                    raise LLVMError(
+                        f"{function.name} is called as {wanted[function.name]}, "
+                        f"but {path} defines it as {defined}"
+                    )
+                # The linker copies such a definition only if something refers to it.
+                function.linkage = binding.Linkage.linkonce_odr
+            module.link_in(library)
+    for function in module.functions:
+        if not function.is_declaration and function.name not in own:
+            function.linkage = binding.Linkage.internal
+            if b"noinline" not in b" ".join(function.attributes):
+                function.add_function_attribute("alwaysinline")
+
+
+def _read(path: Path, context: binding.ContextRef) -> binding.ModuleRef:
+    try:
+        if path.suffix == ".ll":
+            library = binding.parse_assembly(path.read_text(encoding="utf-8"), context)
+        else:
+            library = binding.parse_bitcode(path.read_bytes(), context)
+        library.verify()
+    except (OSError, RuntimeError, UnicodeDecodeError) as error:
+        raise LLVMError(f"cannot read the library {path}: {str(error).strip()}") from None
+    return library
+
+
+def _exports(library: binding.ModuleRef) -> list[binding.ValueRef]:
+    return [f for f in library.functions if not f.is_declaration and f.linkage not in _LOCAL]
+
+
+def _signature(function: binding.ValueRef) -> str:
+    return str(function.global_value_type)
+
+
+def _architecture(module: binding.ModuleRef) -> str:
+    name: str = module.triple.partition("-")[0]
+    return _SAME_ARCHITECTURE.get(name, name)
