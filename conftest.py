@@ -1,0 +1,11 @@
+"""Keeps every test, and every process that a test starts, away from the user's kernel cache."""
+
+import os
+import tempfile
+
+
+def pytest_configure(config):
+    folder = tempfile.TemporaryDirectory(prefix="naiad-tests-")
+    config.add_cleanup(folder.cleanup)
+    os.environ["TRITON_HOME"] = folder.name
+    os.environ["TRITON_CACHE_DIR"] = os.path.join(folder.name, "cache")

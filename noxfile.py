@@ -1,0 +1,64 @@
+"""Every check, build and benchmark. Plain `nox` runs what a change must pass."""
+
+import shutil
+from pathlib import Path
+
+import nox
+
+nox.options.sessions = ["lint", "typing", "imports", "tests"]
+nox.options.reuse_venv = "yes"
+
+PROJECT = nox.project.load_toml("pyproject.toml")
+SOURCES: list[str] = PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["sources"]
+
+
+def requirements(group: str) -> tuple[str, ...]:
+    return nox.project.dependency_groups(PROJECT, group)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check all Python files with ruff's linter and formatter."""
+    session.install(*requirements("lint"))
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+
+
+@nox.session
+def typing(session: nox.Session) -> None:
+    """Check the sources and the tools with strict mypy."""
+    session.install(*requirements("typing"), *PROJECT["project"]["dependencies"])
+    session.run("mypy", *(session.posargs or [*SOURCES, "shared", "tools", "noxfile.py"]))
+
+
+@nox.session
+def imports(session: nox.Session) -> None:
+    """Check which packages import which."""
+    session.install(*requirements("imports"))
+    # import-linter reads one folder for each package, so merge the sources as installing would.
+    merged = Path(session.create_tmp(), "sources").resolve()
+    shutil.rmtree(merged, ignore_errors=True)
+    for source in SOURCES:
+        shutil.copytree(source, merged, dirs_exist_ok=True)
+    session.run("lint-imports", "--no-cache", env={"PYTHONPATH": str(merged)})
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests on all cores. Arguments after `--` go to pytest instead."""
+    session.install(*requirements("tests"), "--editable", ".")
+    session.run("pytest", *(session.posargs or ["-n", "auto", "--dist", "worksteal"]))
+
+
+@nox.session
+def packaging(session: nox.Session) -> None:
+    """Build every distribution, and install and try each in a clean environment."""
+    session.install(*requirements("packaging"))
+    session.run("pytest", "tests/packaging", "-m", "packaging", *session.posargs)
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Measure speed beside PyTorch and Triton. `nox -s bench -- --help` lists the options."""
+    session.install(*requirements("bench"), "--editable", ".")
+    session.run("python", "-m", "bench", *session.posargs, env={"PYTHONPATH": "tools"})
