@@ -1,0 +1,132 @@
+// Copies between strided planes of elements.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+namespace naiad {
+
+struct Plane {
+  char *data;
+  int64_t row_stride, column_stride;  // In bytes.
+
+  char *at(int64_t row, int64_t column) const {
+    return data + row * row_stride + column * column_stride;
+  }
+  Plane from(int64_t row, int64_t column) const {
+    return {at(row, column), row_stride, column_stride};
+  }
+  Plane transposed() const { return {data, column_stride, row_stride}; }
+};
+
+// Calls `body` with a zero of the unsigned type that is `bytes` wide.
+template <typename Body>
+auto with_element(int64_t bytes, Body body) {
+  switch (bytes) {
+    case 1: return body(uint8_t{});
+    case 2: return body(uint16_t{});
+    case 4: return body(uint32_t{});
+    default: return body(uint64_t{});
+  }
+}
+
+// The widest vector that every supported processor has.
+template <typename T>
+struct Lanes {
+  static constexpr int kCount = 16 / sizeof(T);
+  typedef T Vector __attribute__((vector_size(16)));
+
+  template <int kFrom, size_t... kLane>
+  static Vector zip(Vector a, Vector b, std::index_sequence<kLane...>) {
+    return Vector{(kLane % 2 ? b : a)[kFrom + kLane / 2]...};
+  }
+
+  // Zipping row i with row i + n/2, log2(n) times over, transposes an n x n square.
+  static void transpose(Plane to, Plane from) {
+    Vector rows[kCount], zipped[kCount];
+#pragma GCC unroll 16
+    for (int i = 0; i < kCount; ++i) std::memcpy(&rows[i], from.at(i, 0), 16);
+#pragma GCC unroll 4
+    for (int round = 1; round < kCount; round *= 2) {
+#pragma GCC unroll 8
+      for (int i = 0; i < kCount / 2; ++i) {
+        const auto lanes = std::make_index_sequence<kCount>();
+        zipped[2 * i] = zip<0>(rows[i], rows[i + kCount / 2], lanes);
+        zipped[2 * i + 1] = zip<kCount / 2>(rows[i], rows[i + kCount / 2], lanes);
+      }
+#pragma GCC unroll 16
+      for (int i = 0; i < kCount; ++i) rows[i] = zipped[i];
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < kCount; ++i) std::memcpy(to.at(i, 0), &rows[i], 16);
+  }
+};
+
+template <typename T>
+void fill(char *to, int64_t count, T value) {
+  const auto repeated = typename Lanes<T>::Vector{} + value;
+  int64_t i = 0;
+#pragma GCC unroll 4
+  for (; i + Lanes<T>::kCount <= count; i += Lanes<T>::kCount) {
+    std::memcpy(to + i * sizeof(T), &repeated, 16);
+  }
+  for (; i < count; ++i) std::memcpy(to + i * sizeof(T), &value, sizeof(T));
+}
+
+template <typename T>
+void copy_elements(Plane to, Plane from, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column) {
+      std::memcpy(to.at(row, column), from.at(row, column), sizeof(T));
+    }
+  }
+}
+
+// `to` is contiguous along rows and `from` along columns. Each 16 x 16 block passes through a
+// small buffer, so that both sides see whole cache lines even when their strides collide in L1.
+template <typename T>
+void copy_crosswise(Plane to, Plane from, int64_t rows, int64_t columns) {
+  constexpr int kBlock = 16, kStep = Lanes<T>::kCount;
+  const int64_t whole_rows = rows / kBlock * kBlock, whole_columns = columns / kBlock * kBlock;
+  alignas(64) T block[kBlock][kBlock];
+  const Plane buffer{reinterpret_cast<char *>(block), sizeof block[0], sizeof(T)};
+  for (int64_t column = 0; column < whole_columns; column += kBlock) {
+    for (int64_t row = 0; row < whole_rows; row += kBlock) {
+      const Plane source{from.at(row, column), from.column_stride, sizeof(T)};
+      for (int j = 0; j < kBlock; j += kStep) {
+#pragma GCC unroll 4
+        for (int i = 0; i < kBlock; i += kStep) {
+          Lanes<T>::transpose(buffer.from(i, j), source.from(j, i));
+        }
+      }
+#pragma GCC unroll 4
+      for (int i = 0; i < kBlock; ++i) {
+        std::memcpy(to.at(row + i, column), block[i], sizeof block[i]);
+      }
+    }
+  }
+  copy_elements<T>(to.from(whole_rows, 0).transposed(), from.from(whole_rows, 0).transposed(),
+                   whole_columns, rows - whole_rows);
+  copy_elements<T>(to.from(0, whole_columns), from.from(0, whole_columns), rows,
+                   columns - whole_columns);
+}
+
+template <typename T>
+void copy_plane(Plane to, Plane from, int64_t rows, int64_t columns) {
+  constexpr int64_t kSize = sizeof(T);
+  if (to.column_stride == kSize && from.column_stride == kSize) {
+    for (int64_t row = 0; row < rows; ++row) {
+      std::memcpy(to.at(row, 0), from.at(row, 0), columns * kSize);
+    }
+  } else if (to.column_stride == kSize && from.row_stride == kSize) {
+    copy_crosswise<T>(to, from, rows, columns);
+  } else if (to.row_stride == kSize && from.column_stride == kSize) {
+    copy_crosswise<T>(to.transposed(), from.transposed(), columns, rows);
+  } else {
+    copy_elements<T>(to, from, rows, columns);
+  }
+}
+
+}  // namespace naiad

@@ -1,0 +1,211 @@
+#include <pybind11/stl.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <thread>
+
+#include "access.h"
+#include "kernel.h"
+#include "threads.h"
+
+namespace py = pybind11;
+
+namespace naiad {
+namespace {
+
+// Below this much work, waking other threads or releasing the GIL costs more than it gains.
+constexpr int64_t kSmallWork = 1 << 16;
+// The work between two polls: well under a millisecond of vector code.
+constexpr int64_t kPatience = 1 << 20;
+constexpr auto kSignalInterval = std::chrono::milliseconds(50);
+
+// The memory for a program's tiles. A thread keeps it between launches. It is lent out whole,
+// because a signal handler can start a launch in the middle of another.
+class Arena {
+ public:
+  explicit Arena(int64_t bytes) : block_(std::move(kept_)) {
+    if (block_.data && block_.bytes >= bytes) return;
+    block_.bytes = (bytes / kPage + 1) * kPage;
+    block_.data.reset(static_cast<char *>(std::aligned_alloc(kPage, block_.bytes)));
+    if (!block_.data) throw std::bad_alloc();
+  }
+  ~Arena() { kept_ = std::move(block_); }
+  char *data() const { return block_.data.get(); }
+
+ private:
+  static constexpr int64_t kPage = 4096;
+  struct Free {
+    void operator()(char *data) const { std::free(data); }
+  };
+  struct Block {
+    std::unique_ptr<char, Free> data;
+    int64_t bytes;
+  };
+  static thread_local Block kept_;
+  Block block_;
+};
+thread_local Arena::Block Arena::kept_;
+
+constexpr Services kServices{
+    load_box,
+    store_box,
+    gather,
+    scatter,
+    [](Thread *thread, Fault fault, int64_t site, int64_t origin, int64_t address) {
+      return thread->job->fault(*thread, fault, site, origin, address);
+    },
+    [](Thread *thread) { return thread->job->poll(*thread); },
+    [](Thread *thread, int64_t site, const int64_t *tiles, int64_t count) {
+      return thread->job->print(*thread, site, tiles, count);
+    },
+    [](Thread *, uint64_t *keys, int64_t rows, int64_t columns) {
+      for (int64_t row = 0; row < rows; ++row, keys += columns) std::sort(keys, keys + columns);
+      return int64_t{0};
+    },
+};
+
+py::tuple program_id(const int64_t (&program)[3]) {
+  return py::make_tuple(program[0], program[1], program[2]);
+}
+
+}  // namespace
+
+Job::Job(Kernel &kernel, const NaiadLaunch &launch) : kernel_(kernel), launch_(launch) {
+  const int64_t plane = int64_t{launch.grid[0]} * launch.grid[1];
+  if (__builtin_mul_overflow(plane, int64_t{launch.grid[2]}, &programs_) || programs_ >> 62) {
+    throw py::value_error("a grid on the CPU must have fewer than 2**62 programs");
+  }
+}
+
+void Job::run() {
+  const Task task = [](void *job, bool caller) { static_cast<Job *>(job)->take_programs(caller); };
+  if (kernel_.cooperative) {
+    threads_ = static_cast<int>(std::min(programs_, kMostCooperativePrograms));
+    bool ran = false;
+    if (threads_ == programs_) {
+      py::gil_scoped_release unlocked;
+      ran = run_on_exactly(threads_, task, this);
+    }
+    if (!ran) kernel_.reporter.attr("refuse_cooperation")(programs_, kMostCooperativePrograms);
+  } else if (kernel_.work >= 0 && programs_ < kSmallWork && kernel_.work * programs_ < kSmallWork) {
+    take_programs(true);
+  } else {
+    py::gil_scoped_release unlocked;
+    // A team of another size than last time would make OpenMP end and start threads.
+    if (programs_ > 1) threads_ = kernel_.threads ? kernel_.threads : default_thread_count();
+    run_on_threads(threads_, task, this);
+  }
+  if (exception_) std::rethrow_exception(exception_);
+  for (const Report &warning : warnings_) deliver(warning, "warn");
+  if (failure_) deliver(*failure_, "fail");
+}
+
+// Programs start in increasing order, so the earliest unfinished one is always running, and one
+// that waits for earlier ones finishes. Shares shrink towards the end, to even out the threads.
+void Job::take_programs(bool launched_here) {
+  Thread thread{kServices, {}, {launch_.grid[0], launch_.grid[1], launch_.grid[2]},
+                kPatience, launch_.arguments, this, launched_here};
+  try {
+    const Arena arena(kernel_.arena_bytes);
+    if (threads_ == 1) {
+      run_programs(thread, arena.data(), 0, programs_);
+      return;
+    }
+    ++busy_;
+    for (int64_t first = next_; first < programs_ && !stopped_;) {
+      const int64_t share = std::max<int64_t>((programs_ - first) / (4 * threads_), 1);
+      if (!next_.compare_exchange_weak(first, first + share)) continue;
+      if (!run_programs(thread, arena.data(), first, share)) break;
+      first = next_;
+    }
+    --busy_;
+  } catch (const std::bad_alloc &) {
+    stop_with(std::current_exception());
+  }
+  // Only this thread can see Ctrl-C, so it may not block while others run.
+  for (int64_t spins = 0; launched_here && busy_ > 0; ++spins) {
+    if (spins < 1 << 12) {
+      relax();
+    } else {
+      check_signals();
+      std::this_thread::yield();
+    }
+  }
+}
+
+bool Job::run_programs(Thread &thread, char *arena, int64_t first, int64_t count) {
+  auto &[x, y, z] = thread.program;
+  x = first, y = z = 0;
+  if (first >= thread.grid[0]) {
+    x = first % thread.grid[0];
+    y = first / thread.grid[0] % thread.grid[1];
+    z = first / thread.grid[0] / thread.grid[1];
+  }
+  const int64_t work = std::max<int64_t>(kernel_.work, 256);
+  for (; count > 0; --count) {
+    if (kernel_.program(launch_.arguments, &thread, arena)) return false;
+    if ((thread.patience -= work) < 0 && poll(thread)) return false;
+    if (++x == thread.grid[0]) {
+      x = 0;
+      if (++y == thread.grid[1]) y = 0, ++z;
+    }
+  }
+  return true;
+}
+
+int64_t Job::fault(const Thread &thread, Fault fault, int64_t site, int64_t origin,
+                   int64_t address) {
+  const auto &[x, y, z] = thread.program;
+  const Report report{fault, site, origin, address, {x, y, z}};
+  const bool harmless = fault == Fault::kLoad && !kernel_.loads_must_be_inside;
+  if (harmless && (kernel_.warned[site] || kernel_.warned[site].exchange(true))) return 0;
+  std::lock_guard lock(mutex_);
+  if (harmless) {
+    warnings_.push_back(report);
+    return 0;
+  }
+  if (!failure_) failure_ = report;
+  stopped_ = true;
+  return 1;
+}
+
+int64_t Job::poll(Thread &thread) {
+  thread.patience = kPatience;
+  if (thread.launched_here) check_signals();
+  return stopped_;
+}
+
+void Job::check_signals() {
+  const auto now = std::chrono::steady_clock::now();
+  if (signals_checked_ == decltype(now){}) signals_checked_ = now;
+  if (stopped_ || now - signals_checked_ < kSignalInterval) return;
+  signals_checked_ = now;
+  py::gil_scoped_acquire locked;
+  if (PyErr_CheckSignals()) stop_with(std::make_exception_ptr(py::error_already_set()));
+}
+
+int64_t Job::print(const Thread &thread, int64_t site, const int64_t *tiles, int64_t count) {
+  py::gil_scoped_acquire locked;
+  try {
+    const std::vector<int64_t> addresses(tiles, tiles + count);
+    kernel_.reporter.attr("print")(site, program_id(thread.program), addresses);
+  } catch (const std::exception &) {
+    stop_with(std::current_exception());
+  }
+  return stopped_;
+}
+
+void Job::stop_with(std::exception_ptr exception) {
+  std::lock_guard lock(mutex_);
+  if (!exception_) exception_ = std::move(exception);
+  stopped_ = true;
+}
+
+void Job::deliver(const Report &report, const char *method) const {
+  const NaiadArgument bounds = report.origin < 0 ? NaiadArgument{} : launch_.arguments[report.origin];
+  const auto offset = static_cast<int64_t>(report.address - bounds.begin);
+  kernel_.reporter.attr(method)(report.site, program_id(report.program), report.origin, offset,
+                                bounds.end - bounds.begin);
+}
+
+}  // namespace naiad

@@ -1,0 +1,27 @@
+// Runs a task on several threads: those of the process's OpenMP runtime, or a pool of our own.
+#pragma once
+
+namespace naiad {
+
+// Is called once on each thread. `caller` is true on the thread that started it.
+using Task = void (*)(void *context, bool caller);
+
+// How many threads a launch should use when the user has not said.
+int default_thread_count();
+
+// Runs `task` on at most `count` threads, the caller among them, and waits for all.
+void run_on_threads(int count, Task task, void *context);
+
+// The same on exactly `count` threads. Gives false, having run nothing, if they cannot be had.
+bool run_on_exactly(int count, Task task, void *context);
+
+// Tells the processor that this thread is waiting for another.
+inline void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace naiad
