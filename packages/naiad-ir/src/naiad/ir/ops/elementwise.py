@@ -119,11 +119,15 @@ class Cast(Elementwise):
     Any nonzero value becomes a true `i1`. Integers extend by their own signedness and truncate by
     wrapping. Floats become integers by truncating and saturating, with NaN as 0. Conversion to an
     8-bit float saturates too, infinities included, and keeps NaN. `rounding` applies between floats.
+
+    `promotion` says that the type rules made the cast and the user did not write it. It changes no
+    result here, but `widen_offsets` sees through such a cast.
     """
 
     source: Value
     to: Number
     rounding: Rounding = "rtne"
+    promotion: bool = False
 
     def infer(self) -> Type:
         self.require(not self.source.element.is_pointer, "a number")

@@ -1,0 +1,85 @@
+"""Rules for ops that only move elements.
+
+They put the broadcast last in any chain where they can, so that it stays visible to the next op
+and everything before it works on the fewest elements.
+"""
+
+from __future__ import annotations
+
+from naiad.ir import ops
+from naiad.ir.builder import Builder
+from naiad.ir.core import Value
+from naiad.ir.ops.shapes import replace_axis
+from naiad.ir.passes.rules import simplifies
+from naiad.ir.types import Shape
+
+
+def _long_axes(shape: Shape) -> list[int]:
+    return [size for size in shape if size > 1]
+
+
+@simplifies(ops.Broadcast)
+def _broadcast(op: ops.Broadcast, b: Builder) -> Value | None:
+    inner = op.source.producer
+    if type(inner) is ops.Broadcast:
+        return b.broadcast(inner.source, op.shape)
+    return op.source if op.source.type.shape == op.shape else None
+
+
+@simplifies(ops.Reshape)
+def _reshape(op: ops.Reshape, b: Builder) -> Value | None:
+    source, inner = op.source, op.source.producer
+    if source.shape == op.shape or not source.shape:
+        return b.broadcast(source, op.shape)
+    if type(inner) is ops.Reshape:
+        return b.reshape(inner.source, op.shape)
+    if type(inner) is ops.Broadcast:
+        small = inner.source
+        if not small.shape:
+            return b.broadcast(small, op.shape)
+        if _long_axes(source.shape) == _long_axes(op.shape):
+            kept = (old for old, new in zip(small.shape, source.shape, strict=True) if new > 1)
+            shape = tuple(next(kept) if size > 1 else 1 for size in op.shape)
+            return b.broadcast(b.reshape(small, shape), op.shape)
+    return None
+
+
+@simplifies(ops.Transpose)
+def _transpose(op: ops.Transpose, b: Builder) -> Value | None:
+    source, inner, shape = op.source, op.source.producer, op.result.shape
+    moved = [axis for axis in op.order if source.shape[axis] > 1]
+    if moved == sorted(moved):
+        return b.reshape(source, shape)
+    if type(inner) is ops.Transpose:
+        return b.emit(ops.Transpose(inner.source, tuple(inner.order[axis] for axis in op.order)))
+    if type(inner) is ops.Broadcast:
+        small = inner.source
+        return b.broadcast(b.emit(ops.Transpose(small, op.order)) if small.shape else small, shape)
+    return None
+
+
+@simplifies(ops.Slice)
+def _slice(op: ops.Slice, b: Builder) -> Value | None:
+    source, inner, axis = op.source, op.source.producer, op.axis
+    if op.size == source.shape[axis]:
+        return source
+    if type(inner) is ops.Broadcast:
+        small = inner.source
+        if small.shape and small.shape[axis] > 1:
+            small = b.emit(ops.Slice(small, axis, op.start, op.size))
+        return b.broadcast(small, replace_axis(source.shape, axis, op.size))
+    if type(inner) is ops.Concat and inner.axis == axis:
+        seam = inner.first.shape[axis]
+        if (op.start, op.size) == (0, seam):
+            return inner.first
+        if (op.start, op.size) == (seam, inner.second.shape[axis]):
+            return inner.second
+    return None
+
+
+@simplifies(ops.Reduce, ops.Scan)
+def _combine_one(op: ops.Reduce | ops.Scan, b: Builder) -> list[Value] | None:
+    """Along an axis of size 1 the combiner never runs."""
+    if op.sources[0].shape[op.axis] > 1:
+        return None
+    return [b.reshape(source, op.results[0].shape) for source in op.sources]
