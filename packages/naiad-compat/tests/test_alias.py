@@ -163,7 +163,7 @@ def test_install_refuses_once_triton_is_imported():
 
 def test_an_existing_sitecustomize_runs_once_and_sees_the_alias(site):
     (site / "sitecustomize.py").write_text(
-        "import sys\nif 'script.py' in sys.argv:\n    import triton; print(triton.__name__)"
+        "import sys\nif sys.argv[0] == 'script.py':\n    import triton; print(triton.__name__)"
     )
     assert printed("import sitecustomize; print(sitecustomize.triton.__name__)") == ["naiad"] * 2
 
