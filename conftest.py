@@ -9,3 +9,11 @@ def pytest_configure(config):
     config.add_cleanup(folder.cleanup)
     os.environ["TRITON_HOME"] = folder.name
     os.environ["TRITON_CACHE_DIR"] = os.path.join(folder.name, "cache")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--backend",
+        action="append",
+        help="where the conformance tests run: cpu (default), or a simulated GPU such as sm_80",
+    )

@@ -54,7 +54,7 @@ def tests(session: nox.Session) -> None:
 def packaging(session: nox.Session) -> None:
     """Build every distribution, and install and try each in a clean environment."""
     session.install(*requirements("packaging"))
-    session.run("pytest", "tests/packaging", "-m", "packaging", *session.posargs)
+    session.run("pytest", "tests/packaging/test_installing.py", "-m", "packaging", *session.posargs)
 
 
 @nox.session

@@ -69,7 +69,8 @@ def build(extension: Extension, workspace: Path) -> Path:
     def compile_one(source: Path) -> Path:
         target = folder / source.relative_to(native).with_suffix(".o")
         if _is_stale(target):
-            print(f"compiling {extension.package.name}/{source.relative_to(extension.package)}")
+            # One write, so that the lines of two threads do not mix.
+            sys.stdout.write(f"compiling {source.relative_to(extension.package.parent)}\n")
             target.parent.mkdir(parents=True, exist_ok=True)
             subprocess.run([*compiler, *flags, "-MMD", "-c", source, "-o", target], check=True)
         return target

@@ -1,0 +1,163 @@
+"""A launch never runs code that was built for something else, and tuning leaves no trace."""
+
+import pytest
+import torch
+
+import naiad
+import naiad.language as tl
+from naiad import knobs
+
+from .checks import INF, filled, import_text, run_script, same, tensor, three_trials
+
+
+def test_constants_that_python_calls_equal_get_their_own_code():
+    @naiad.jit
+    def describe(out, VALUE: tl.constexpr):
+        tl.store(out, 1 / (tl.full((), 1.0, tl.float32) * VALUE))
+        tl.store(out + 1, (tl.full((), 1, tl.int8) + VALUE).dtype.is_floating())
+
+    out = filled(2, 0, torch.float32)
+    for value, want in [(0.0, [INF, 1]), (-0.0, [-INF, 1]), (0, [INF, 0]), (2, [0.5, 0])] * 2:
+        describe[(1,)](out, value)
+        same(out, want)
+
+
+def test_constants_inside_tuples_are_told_apart_too():
+    @naiad.jit
+    def invert(out, VALUES: tl.constexpr):
+        tl.store(out, 1 / (tl.full((), 1.0, tl.float32) * VALUES[1]))
+
+    out = filled(1, 0, torch.float32)
+    for zero, want in (0.0, INF), (-0.0, -INF):
+        invert[(1,)](out, (1, zero))
+        same(out, [want])
+
+
+def test_a_rebound_module_constant_recompiles(tmp_path):
+    module = import_text(
+        tmp_path,
+        """
+        STEP = tl.constexpr(3)
+
+        @naiad.jit
+        def step():
+            return STEP
+
+        @naiad.jit
+        def put(out):
+            tl.store(out, step())
+        """,
+    )
+    out = filled(1, 0, torch.int32)
+    for value in (3, 4, 3):
+        module.STEP = tl.constexpr(value)
+        module.put[(1,)](out)
+        same(out, [value])
+
+
+def test_a_rebound_closure_variable_recompiles():
+    step = tl.constexpr(3)
+
+    @naiad.jit
+    def put(out):
+        tl.store(out, step)
+
+    out = filled(2, 0, torch.int32)
+    put[(1,)](out)
+    step = tl.constexpr(4)
+    put[(1,)](out[1:])
+    same(out, [3, 4])
+
+
+def test_an_argument_of_one_behaves_as_any_other_integer():
+    @naiad.jit
+    def use(x, out, n):
+        tl.static_assert(n.dtype == tl.int32)
+        tl.store(out, tl.load(x) + n)  # A constant would take the type int8, and wrap.
+        tl.store(out + 1, -n // 2)  # A constant would round down.
+        while n < 40:
+            n *= 3
+        tl.store(out + 2, n)
+
+    out = filled(3, 0, torch.int32)
+    for n, want in (3, [130, -1, 81]), (1, [128, 0, 81]):
+        use[(1,)](tensor([127], torch.int8), out, n)
+        same(out, want)
+
+
+DAMAGES = {
+    "emptied": lambda data: b"",
+    "truncated": lambda data: data[: len(data) // 2],
+    "overwritten": lambda data: data[: len(data) // 2].ljust(len(data), b"\xcc"),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_damaged_cache_entry_is_rebuilt(tmp_path, monkeypatch, damage):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
+    script = """
+        import numpy as np
+
+        @naiad.jit
+        def count(out):
+            tl.store(out + tl.arange(0, 4), tl.arange(0, 4))
+
+        naiad.knobs.compilation.listener = lambda cache_hit, **_: print("hit:", cache_hit)
+        out = np.zeros(4, np.int32)
+        count[(1,)](out)
+        print(out)
+    """
+    assert run_script(tmp_path, script) == ["hit: False", "[0 1 2 3]"]
+    for path in (tmp_path / "cache").rglob("*"):
+        if path.is_file():
+            path.write_bytes(DAMAGES[damage](path.read_bytes()))
+    assert run_script(tmp_path, script) == ["hit: False", "[0 1 2 3]"]
+    assert run_script(tmp_path, script) == ["hit: True", "[0 1 2 3]"]
+
+
+@pytest.mark.cpu_only
+def test_gpu_options_cause_no_recompile_on_the_cpu():
+    @naiad.jit
+    def bump(x):
+        tl.store(x, tl.load(x) + 1)
+
+    x, compiles = filled(1, 0, torch.int32), []
+    with knobs.compilation.scope():
+        knobs.compilation.listener = lambda **facts: compiles.append(facts)
+        for warps, stages in (4, 3), (8, 3), (1, 5):
+            bump[(1,)](x, num_warps=warps, num_stages=stages)
+    assert (x.item(), len(compiles)) == (3, 1)
+
+
+@naiad.jit
+def accumulate(x, total, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    values = tl.load(x + i, i < n)
+    tl.store(x + i, values + 1, i < n)
+    tl.atomic_add(total, tl.sum(values))
+
+
+def tune(timer):
+    configs = [naiad.Config({"BLOCK": block}) for block in (16, 32, 128)]
+    tuned = naiad.autotune(configs, key=["n"], do_bench=timer)(accumulate)
+    return tuned[lambda meta: (naiad.cdiv(meta["n"], meta["BLOCK"]),)]
+
+
+@pytest.mark.parametrize("timer", [three_trials, None], ids=["custom timer", "default timer"])
+def test_tuning_has_the_effect_of_one_launch(timer):
+    backing, total = filled(110, 5, torch.int32), filled(1, 1, torch.int32)
+    tune(timer)(backing[10:], total, 100)
+    same(backing, [5] * 10 + [6] * 100)
+    same(total, [501])
+
+
+def test_tuning_that_fails_leaves_the_arguments_as_they_were():
+    def interrupted(call, **_):
+        call()
+        raise KeyboardInterrupt
+
+    x, total = filled(100, 5, torch.int32), filled(1, 1, torch.int32)
+    with pytest.raises(KeyboardInterrupt):
+        tune(interrupted)(x, total, 100)
+    same(x, [5] * 100)
+    same(total, [1])

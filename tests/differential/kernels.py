@@ -1,0 +1,343 @@
+"""Generates whole kernels whose results the IR fixes exactly.
+
+Integers may be anything. Floats are whole numbers with a known bound, and are clamped before they
+could outgrow their format, so neither the order of a sum nor fusing can change them.
+"""
+
+import math
+from contextlib import contextmanager
+
+from naiad.ir import Pointer, Type, new_region, ops
+from naiad.ir.ops.shapes import replace_axis
+from naiad.ir.types import bf16, f16, f32, f64, i1, i8, i16, i32, i64, u8, u32
+
+from .addressing import LOADED_BOUND, Addressing, Pointers
+from .sheet import argmax_combiner, binary_combiner, positions, recurrence_combiner
+
+MOST_ELEMENTS = 1600
+MOST_TRIPS = 4
+CARRIED_BOUND = 16
+
+
+def exact_up_to(element):
+    return 2 ** min(element.mantissa_bits + 1, 24)
+
+
+class Expressions(Addressing):
+    def __init__(self, seed, wrapping):
+        super().__init__(seed, wrapping)
+        self.sizes = [self.pick([1, 2, 3, 4, 7, 8, 16, 16, 24, 32, 33]) for _ in range(3)]
+        if self.chance(0.15):
+            self.sizes[0] = self.pick([64, 100, 128])
+        self.elements = [f32, self.pick([f32, i32]), self.pick([f16, bf16, f64, i8, u8, i16, u32, i64, i1])]
+        #: The visible values and pointer tiles, which later ops use again.
+        self.values, self.tiles = [], []
+        self.bounds = {}
+
+    def shape(self):
+        while True:
+            rank = self.pick([0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 4])
+            shape = tuple(self.pick(self.sizes if axis < 2 else [1, 2, 3]) for axis in range(rank))[::-1]
+            if math.prod(shape) <= MOST_ELEMENTS:
+                return shape
+
+    def any_type(self):
+        if self.values and self.chance(0.5):
+            known = self.pick(self.values)
+            return known.element, known.shape
+        return self.pick(self.elements), self.shape()
+
+    def bounded(self, value, bound):
+        self.bounds[value] = bound
+        return value
+
+    def like(self, value, *sources):
+        return self.bounded(value, max(self.bounds[source] for source in sources))
+
+    def within(self, x, bound):
+        if not x.element.is_float or self.bounds[x] <= bound:
+            return x
+        bound = min(bound, 16)
+        if self.chance(0.3):
+            return self.bounded(self.binary("rem", x, self.constant(bound + 1, x.element, x.shape)), bound)
+        x = self.binary("min", x, self.constant(bound, x.element, x.shape))
+        return self.bounded(self.binary("max", x, self.constant(-bound, x.element, x.shape)), bound)
+
+    def value(self, element, shape, depth=3):
+        known = [value for value in self.values if value.type == Type(element, shape)]
+        if known and self.chance(0.4 if depth else 0.7):
+            return self.pick(known)
+        makers = [self.load] * 4 + [self.uniform]
+        if depth and math.prod(shape) <= MOST_ELEMENTS:
+            makers = [self.load, self.selection, self.conversion, self.reduction] * 2 + [self.arithmetic] * 6
+            makers += [self.view, self.view, self.view, self.scan, self.rearrangement] * bool(shape)
+            makers += [self.dot] * 4 * (len(shape) > 1 and element in (f32, f64, i32))
+        made = self.pick(makers)(element, shape, depth - 1)
+        if not element.is_float:
+            self.bounds[made] = 0
+        self.values.append(made)
+        return made
+
+    def tile(self, element, shape, storable):
+        wanted = Type(Pointer(element), shape)
+        known = [t for t in self.tiles if t.value.type == wanted and t.storable >= storable]
+        if known and self.chance(0.6):
+            return self.pick(known).value
+        self.tiles.append(self.pointers(element, shape, storable))
+        return self.tiles[-1].value
+
+    def maybe_mask(self, shape):
+        if self.chance(0.1):
+            bits = self.apply("and", self.value(i32, shape, 1), 3)
+            return self.compare("ne", bits, self.constant(0, i32, shape))
+        return self.mask(shape) if self.chance(0.6) else None
+
+    def load(self, element, shape, depth):
+        pointer, mask = self.tile(element, shape, False), self.maybe_mask(shape)
+        other = self.pick([self.uniform, self.uniform, self.value])(element, shape, 0) if mask and self.chance(0.5) else None
+        bound = max(LOADED_BOUND, self.bounds.get(other, 0))
+        return self.bounded(self.emit(ops.Load(pointer, mask, other)), bound)
+
+    def uniform(self, element, shape, depth):
+        if shape and self.chance(0.4):
+            axis = self.between(0, len(shape) - 1)
+            if shape[axis] <= 256:
+                return self.bounded(self.cast(positions(self, shape, axis), element), shape[axis])
+        if self.chance(0.3):
+            return self.bounded(self.broadcast(self.cast(self.pick(self.counters), element), shape), 16)
+        return self.bounded(self.constant(self.pick([0, 0, 1, 1, -1, 2, 3]), element, shape), 3)
+
+    def arithmetic(self, element, shape, depth):
+        x = self.value(element, shape, depth)
+        if self.chance(0.1):
+            return self.like(self.emit(ops.Unary(self.pick(["neg", "abs"]), x)), x)
+        y = self.value(element, shape, depth)
+        kinds = ["add", "add", "sub", "mul", "mul", "min", "max"]
+        if element.is_integer:
+            return self.binary(self.pick([*kinds, "and", "or", "xor", "div", "rem", "shl", "shr"]), x, y)
+        kind, most = self.pick(kinds), exact_up_to(element)
+        x, y = (self.within(v, math.isqrt(most) if kind == "mul" else most // 2) for v in (x, y))
+        a, b = self.bounds[x], self.bounds[y]
+        return self.bounded(self.binary(kind, x, y), a * b if kind == "mul" else a + b)
+
+    def condition(self, shape, depth):
+        if self.chance(0.5):
+            return self.mask(shape)
+        element = self.pick(self.elements)
+        x, y = (self.value(element, shape, depth) for _ in range(2))
+        return self.compare(self.pick(["lt", "le", "eq", "ne", "gt", "ge"]), x, y)
+
+    def selection(self, element, shape, depth):
+        x, y = (self.value(element, shape, depth) for _ in range(2))
+        return self.like(self.select(self.condition(shape, depth), x, y), x, y)
+
+    def conversion(self, element, shape, depth):
+        x = self.value(self.pick(self.elements), shape, depth)
+        if element.is_float and x.element.is_integer:
+            return self.bounded(self.cast(self.apply("rem", self.cast(x, i32), 5), element), 4)
+        x = self.within(x, exact_up_to(element)) if element.is_float else x
+        return self.like(self.cast(x, element), x)
+
+    def view(self, element, shape, depth):
+        kind = self.pick(["broadcast", "broadcast", "transpose", "transpose", "reshape"])
+        if kind == "transpose":
+            order = tuple(self.random.sample(range(len(shape)), len(shape)))
+            x = self.value(element, tuple(shape[order.index(axis)] for axis in range(len(shape))), depth)
+            return self.like(self.emit(ops.Transpose(x, order)), x)
+        if kind == "reshape":
+            x = self.value(element, self.pick([shape[::-1], (math.prod(shape),)]), depth)
+            return self.like(self.reshape(x, shape), x)
+        axis = self.between(0, len(shape) - 1)
+        x = self.value(element, replace_axis(shape, axis), depth)
+        return self.like(self.broadcast(self.reshape(x, replace_axis(shape, axis, 1)), shape), x)
+
+    def rearrangement(self, element, shape, depth):
+        kind, axis = self.pick(["slice", "concat", "gather", "sort"]), self.between(0, len(shape) - 1)
+        size = shape[axis]
+
+        def along(length):
+            return self.value(element, replace_axis(shape, axis, length), depth)
+
+        if kind == "concat" and size > 1:
+            first = self.between(1, size - 1)
+            x, y = along(first), along(size - first)
+            return self.like(self.emit(ops.Concat(x, y, axis)), x, y)
+        if kind == "gather":
+            x = along(self.pick([size, 3]))
+            indices = self.apply("rem", self.value(i32, shape, depth), size + 1)
+            return self.like(self.emit(ops.Gather(x, indices, axis)), x)
+        if kind == "sort":
+            x = along(size)
+            return self.like(self.emit(ops.Sort(x, self.chance(0.5))), x)
+        x = along(size + 2)
+        return self.like(self.emit(ops.Slice(x, axis, self.between(0, 2), size)), x)
+
+    def combine(self, op_class, x, axis, **attributes):
+        element, count = x.element, x.shape[axis]
+        kind = self.pick(["add", "add", "min", "max"] + ["xor"] * element.is_integer)
+        if element.is_float and kind == "add":
+            kind = "add" if exact_up_to(element) >= count else "max"
+            x = self.within(x, max(exact_up_to(element) // count, 1))
+        result = self.emit(op_class((x,), axis, binary_combiner(self, kind, element), **attributes))
+        return self.bounded(result, self.bounds[x] * (count if kind == "add" else 1))
+
+    def reduction(self, element, shape, depth):
+        if len(shape) == 4:
+            return self.arithmetic(element, shape, depth)
+        axis = self.between(0, len(shape))
+        whole = (*shape[:axis], self.pick(self.sizes), *shape[axis:])
+        if math.prod(whole) > MOST_ELEMENTS:
+            whole = replace_axis(whole, axis, 2 if math.prod(shape) <= MOST_ELEMENTS // 2 else 1)
+        if element is i32 and self.chance(0.3):
+            x = self.value(self.pick(self.elements), whole, depth)
+            combiner = argmax_combiner(self, x.element)
+            return self.append(ops.Reduce((x, positions(self, whole, axis)), axis, combiner))[1]
+        return self.combine(ops.Reduce, self.value(element, whole, depth), axis)
+
+    def scan(self, element, shape, depth):
+        x, axis = self.value(element, shape, depth), self.between(0, len(shape) - 1)
+        if element.is_integer and self.chance(0.3):
+            sources = (self.value(element, shape, depth), x)
+            combiner = recurrence_combiner(self, element)
+            return self.append(ops.Scan(sources, axis, combiner, self.chance(0.3)))[1]
+        return self.combine(ops.Scan, x, axis, reverse=self.chance(0.3))
+
+    def dot(self, element, shape, depth, acc=None):
+        *batch, m, n = shape
+        k = min(self.pick(self.sizes), max(MOST_ELEMENTS // (math.prod(batch) * max(m, n)), 1))
+        factor = self.pick({f32: [f32, f32, f16, bf16], f64: [f64], i32: [i8, i32]}[element])
+        a, b = (
+            self.within(self.value(factor, (*batch, *matrix), self.pick([0, depth])), 16)
+            for matrix in ((m, k), (k, n))
+        )
+        if acc is None and self.chance(0.5):
+            acc = self.within(self.value(element, shape, depth), 2**20)
+        acc = acc or self.bounded(self.constant(0, element, shape), 0)
+        bound = self.bounds[acc] + k * self.bounds[a] * self.bounds[b]
+        return self.bounded(self.emit(ops.Dot(a, b, acc)), bound)
+
+
+class Kernel(Expressions):
+    @contextmanager
+    def scope(self, argument_types=()):
+        outer = [list(known) for known in (self.values, self.tiles, self.counters)]
+        with self.inside(new_region(argument_types)) as region:
+            yield region
+        self.values, self.tiles, self.counters = outer
+
+    def statements(self, count, depth):
+        kinds = [self.store] * 4 + [self.define] * 3 + [self.observe] * 2 + [self.atomic]
+        kinds += [self.for_loop, self.for_loop, self.accumulation, self.while_loop, self.branch] * bool(depth)
+        for _ in range(count):
+            self.pick(kinds)(depth - 1)
+
+    def define(self, depth):
+        self.value(*self.any_type(), self.between(0, 2))
+
+    def observe(self, depth):
+        self.output(self.value(*self.any_type(), self.between(1, 3)))
+
+    def store(self, depth):
+        element, shape = self.any_type()
+        pointer = self.tile(element, shape, True)
+        value = self.within(self.value(element, shape, self.between(0, 2)), LOADED_BOUND)
+        self.append(ops.Store(pointer, value, self.maybe_mask(shape)))
+
+    def atomic(self, depth):
+        element, shape = self.pick([i32, f32]), self.shape()
+        kind = self.pick(["min", "max", "xchg"] + ["add", "xor"] * element.is_integer)
+        pointer, value = self.tile(element, shape, True), self.value(element, shape, 1)
+        update = ops.AtomicUpdate(kind, pointer, self.within(value, LOADED_BOUND), self.maybe_mask(shape))
+        self.values.append(self.bounded(self.emit(update), LOADED_BOUND))
+
+    def carried_values(self, types):
+        return [self.within(self.value(*type, self.between(0, 2)), CARRIED_BOUND) for type in types]
+
+    def receive(self, values, tiles):
+        """Make visible what control flow hands over: numbers, then pointers like `tiles`."""
+        count = len(values) - len(tiles)
+        self.values += [self.bounded(value, CARRIED_BOUND) for value in values[:count]]
+        self.tiles += [Pointers(new, old.storable) for new, old in zip(values[count:], tiles)]
+
+    def loop_state(self):
+        types = [self.any_type() for _ in range(self.between(0, 3))]
+        tiles = [self.pointers(*self.any_type(), self.chance(0.5)) for _ in range(self.between(0, 2))]
+        return types, tiles, (*self.carried_values(types), *(tile.value for tile in tiles))
+
+    def trip(self, carried, types, tiles, depth):
+        self.receive(carried, tiles)
+        pointers = carried[len(types) :]
+        for pointer in pointers:
+            mask = self.maybe_mask(pointer.shape)
+            self.values.append(self.bounded(self.emit(ops.Load(pointer, mask)), LOADED_BOUND))
+        self.statements(self.between(0, 2), depth)
+        steps = [self.pick([self.number(self.between(-9, 33)), self.pick(self.counters)]) for _ in pointers]
+        return (*self.carried_values(types), *map(self.advance, pointers, steps))
+
+    def loop_bounds(self):
+        start, step = self.between(-2, 2), self.pick([1, 1, 2, 3, -1, -2])
+        stop = start + step * self.between(0, MOST_TRIPS) - self.pick([0, step // abs(step)])
+        element = self.pick([i32, i32, i32, i64])
+        return [self.number(bound, (), element) for bound in (start, stop, step)]
+
+    def for_loop(self, depth):
+        bounds, (types, tiles, inits) = self.loop_bounds(), self.loop_state()
+        with self.scope(value.type for value in (bounds[0], *inits)) as body:
+            self.counters += [self.cast(body.arguments[0], i32)] * 3
+            body.yields = self.trip(body.arguments[1:], types, tiles, depth)
+        self.receive(self.append(ops.For(*bounds, inits, body)), tiles)
+
+    def while_loop(self, depth):
+        types, tiles, inits = self.loop_state()
+        inits = (self.number(self.between(0, MOST_TRIPS)), *inits)
+        with self.scope(value.type for value in inits) as test:
+            self.receive(test.arguments[1:], tiles)
+            goes_on = self.compare("gt", test.arguments[0], self.constant(0, i32))
+            if self.chance(0.3):
+                goes_on = self.binary("and", goes_on, self.condition((), 1))
+            test.yields = (goes_on,)
+        with self.scope(value.type for value in inits) as body:
+            left = body.arguments[0]
+            self.counters += [left] * 3
+            body.yields = (self.apply("sub", left, 1), *self.trip(body.arguments[1:], types, tiles, depth))
+        self.receive(self.append(ops.While(inits, test, body))[1:], tiles)
+
+    def accumulation(self, depth):
+        """The loop of a matrix product, with whatever else in its body."""
+        shape = (self.pick(self.sizes[1:]), self.pick(self.sizes[1:]))
+        bounds, start = self.loop_bounds(), self.within(self.value(f32, shape, 0), CARRIED_BOUND)
+        with self.scope([bounds[0].type, start.type]) as body:
+            self.counters += [self.cast(body.arguments[0], i32)] * 3
+            total = self.bounded(body.arguments[1], 0)
+            if self.chance(0.5):
+                product = self.dot(f32, shape, 1, self.bounded(self.constant(0, f32, shape), 0))
+                total = self.like(self.binary("add", total, product), product)
+            else:
+                total = self.dot(f32, shape, 1, total)
+            self.statements(self.between(0, 1), 0)
+            body.yields = (total,)
+        result = self.emit(ops.For(*bounds, (start,), body))
+        self.values.append(self.bounded(result, CARRIED_BOUND + MOST_TRIPS * self.bounds[total]))
+        self.output(result)
+
+    def branch(self, depth):
+        condition = self.condition((), 1)
+        types = [self.any_type() for _ in range(self.between(0, 2))]
+        targets = [self.any_type() for _ in range(self.between(0, 1))]
+        sides = []
+        for _ in range(2):
+            with self.scope() as side:
+                self.statements(self.between(0, 2), depth)
+                tiles = [Pointers(self.tile(*target, True), True) for target in targets]
+                side.yields = (*self.carried_values(types), *(tile.value for tile in tiles))
+            sides.append(side)
+        self.receive(self.append(ops.If(condition, *sides)), tiles)
+
+
+def random_case(seed, wrapping=True):
+    kernel = Kernel(seed, wrapping)
+    kernel.statements(kernel.between(1, 4), depth=2)
+    kernel.observe(0)
+    for value in kernel.random.sample(kernel.values, min(len(kernel.values), 2)):
+        kernel.output(value)
+    return kernel.case()
