@@ -9,7 +9,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from naiad.ir import Builder, Facts, Function, Number, Pointer, Type, Value, formats, new_region, ops
+from naiad.ir import (
+    Builder,
+    Facts,
+    Function,
+    Number,
+    Pointer,
+    Type,
+    Value,
+    formats,
+    new_region,
+    ops,
+)
 from naiad.ir.types import i1, i8, i16, i32, i64, u8, u32, u64
 
 from .cases import Case, Check, View
@@ -105,7 +116,9 @@ class Addressing(Builder):
 
     def advance(self, pointer, offset):
         shape = pointer.shape or offset.shape
-        return self.emit(ops.AddPointer(self.broadcast(pointer, shape), self.broadcast(offset, shape)))
+        return self.emit(
+            ops.AddPointer(self.broadcast(pointer, shape), self.broadcast(offset, shape))
+        )
 
     def indices(self, array):
         view = View(self.buffer(array.astype(np.int32), i32))
@@ -133,7 +146,9 @@ class Addressing(Builder):
             return self.apply("rem", moved, modulus), 2 * modulus
         divisor = self.pick([1, 2, 3, 4, 8, 16] + [-2, 0] * (not distinct))
         if kind == "split":
-            row = self.apply("mul", self.apply("div", moved, divisor), abs(divisor) + self.between(0, 1))
+            row = self.apply(
+                "mul", self.apply("div", moved, divisor), abs(divisor) + self.between(0, 1)
+            )
             return self.binary("add", row, self.apply("rem", moved, divisor)), 4 * size + 16
         if kind == "chosen":
             inside = self.compare("lt", moved, self.number(size, (size,)))
@@ -172,7 +187,9 @@ class Addressing(Builder):
     def pointers(self, element, shape, storable):
         writable = storable or self.chance(0.5)
         distinct = storable or self.chance(0.4)
-        pointer = self.advance(self.base(element, writable), self.shifted(self.number(self.between(-9, 9))))
+        pointer = self.advance(
+            self.base(element, writable), self.shifted(self.number(self.between(-9, 9)))
+        )
         terms = self.terms(shape, distinct)
         self.random.shuffle(terms)
         while len(terms) > 1 and self.chance(0.7):
@@ -191,14 +208,20 @@ class Addressing(Builder):
         """Read-only pointers of which some may wrap, or leave the buffer."""
         if self.wrapping and self.chance(0.4):
             big = INT_MAX - self.between(0, 40)
-            return self.advance(self.advance(pointer, self.number(-big, (), i64)), self.apply("add", term, big))
+            return self.advance(
+                self.advance(pointer, self.number(-big, (), i64)), self.apply("add", term, big)
+            )
         if self.chance(0.5):
-            return self.advance(pointer, self.cast(self.apply("add", term, 120), self.pick([i8, u8, u32])))
+            return self.advance(
+                pointer, self.cast(self.apply("add", term, 120), self.pick([i8, u8, u32]))
+            )
         edge = self.pick([-1, 1]) * (WINDOW // 2) - self.between(0, 40)
         return self.advance(pointer, self.apply("add", term, edge))
 
     def mask(self, shape):
-        kind = self.pick(["bound"] * 5 + ["causal", "causal", "and", "and", "or", "not", "random", "uniform"])
+        kind = self.pick(
+            ["bound"] * 5 + ["causal", "causal", "and", "and", "or", "not", "random", "uniform"]
+        )
         predicate = self.pick(["lt", "lt", "lt", "le", "gt", "ge", "eq", "ne"])
         if kind in ("and", "or"):
             return self.binary(kind, self.mask(shape), self.mask(shape))

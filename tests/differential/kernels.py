@@ -29,7 +29,11 @@ class Expressions(Addressing):
         self.sizes = [self.pick([1, 2, 3, 4, 7, 8, 16, 16, 24, 32, 33]) for _ in range(3)]
         if self.chance(0.15):
             self.sizes[0] = self.pick([64, 100, 128])
-        self.elements = [f32, self.pick([f32, i32]), self.pick([f16, bf16, f64, i8, u8, i16, u32, i64, i1])]
+        self.elements = [
+            f32,
+            self.pick([f32, i32]),
+            self.pick([f16, bf16, f64, i8, u8, i16, u32, i64, i1]),
+        ]
         #: The visible values and pointer tiles, which later ops use again.
         self.values, self.tiles = [], []
         self.bounds = {}
@@ -37,7 +41,9 @@ class Expressions(Addressing):
     def shape(self):
         while True:
             rank = self.pick([0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 4])
-            shape = tuple(self.pick(self.sizes if axis < 2 else [1, 2, 3]) for axis in range(rank))[::-1]
+            shape = tuple(self.pick(self.sizes if axis < 2 else [1, 2, 3]) for axis in range(rank))[
+                ::-1
+            ]
             if math.prod(shape) <= MOST_ELEMENTS:
                 return shape
 
@@ -59,7 +65,9 @@ class Expressions(Addressing):
             return x
         bound = min(bound, 16)
         if self.chance(0.3):
-            return self.bounded(self.binary("rem", x, self.constant(bound + 1, x.element, x.shape)), bound)
+            return self.bounded(
+                self.binary("rem", x, self.constant(bound + 1, x.element, x.shape)), bound
+            )
         x = self.binary("min", x, self.constant(bound, x.element, x.shape))
         return self.bounded(self.binary("max", x, self.constant(-bound, x.element, x.shape)), bound)
 
@@ -69,7 +77,9 @@ class Expressions(Addressing):
             return self.pick(known)
         makers = [self.load] * 4 + [self.uniform]
         if depth and math.prod(shape) <= MOST_ELEMENTS:
-            makers = [self.load, self.selection, self.conversion, self.reduction] * 2 + [self.arithmetic] * 6
+            makers = [self.load, self.selection, self.conversion, self.reduction] * 2 + [
+                self.arithmetic
+            ] * 6
             makers += [self.view, self.view, self.view, self.scan, self.rearrangement] * bool(shape)
             makers += [self.dot] * 4 * (len(shape) > 1 and element in (f32, f64, i32))
         made = self.pick(makers)(element, shape, depth - 1)
@@ -94,7 +104,11 @@ class Expressions(Addressing):
 
     def load(self, element, shape, depth):
         pointer, mask = self.tile(element, shape, False), self.maybe_mask(shape)
-        other = self.pick([self.uniform, self.uniform, self.value])(element, shape, 0) if mask and self.chance(0.5) else None
+        other = (
+            self.pick([self.uniform, self.uniform, self.value])(element, shape, 0)
+            if mask and self.chance(0.5)
+            else None
+        )
         bound = max(LOADED_BOUND, self.bounds.get(other, 0))
         return self.bounded(self.emit(ops.Load(pointer, mask, other)), bound)
 
@@ -104,7 +118,9 @@ class Expressions(Addressing):
             if shape[axis] <= 256:
                 return self.bounded(self.cast(positions(self, shape, axis), element), shape[axis])
         if self.chance(0.3):
-            return self.bounded(self.broadcast(self.cast(self.pick(self.counters), element), shape), 16)
+            return self.bounded(
+                self.broadcast(self.cast(self.pick(self.counters), element), shape), 16
+            )
         return self.bounded(self.constant(self.pick([0, 0, 1, 1, -1, 2, 3]), element, shape), 3)
 
     def arithmetic(self, element, shape, depth):
@@ -114,7 +130,9 @@ class Expressions(Addressing):
         y = self.value(element, shape, depth)
         kinds = ["add", "add", "sub", "mul", "mul", "min", "max"]
         if element.is_integer:
-            return self.binary(self.pick([*kinds, "and", "or", "xor", "div", "rem", "shl", "shr"]), x, y)
+            return self.binary(
+                self.pick([*kinds, "and", "or", "xor", "div", "rem", "shl", "shr"]), x, y
+            )
         kind, most = self.pick(kinds), exact_up_to(element)
         x, y = (self.within(v, math.isqrt(most) if kind == "mul" else most // 2) for v in (x, y))
         a, b = self.bounds[x], self.bounds[y]
@@ -142,7 +160,9 @@ class Expressions(Addressing):
         kind = self.pick(["broadcast", "broadcast", "transpose", "transpose", "reshape"])
         if kind == "transpose":
             order = tuple(self.random.sample(range(len(shape)), len(shape)))
-            x = self.value(element, tuple(shape[order.index(axis)] for axis in range(len(shape))), depth)
+            x = self.value(
+                element, tuple(shape[order.index(axis)] for axis in range(len(shape))), depth
+            )
             return self.like(self.emit(ops.Transpose(x, order)), x)
         if kind == "reshape":
             x = self.value(element, self.pick([shape[::-1], (math.prod(shape),)]), depth)
@@ -152,7 +172,10 @@ class Expressions(Addressing):
         return self.like(self.broadcast(self.reshape(x, replace_axis(shape, axis, 1)), shape), x)
 
     def rearrangement(self, element, shape, depth):
-        kind, axis = self.pick(["slice", "concat", "gather", "sort"]), self.between(0, len(shape) - 1)
+        kind, axis = (
+            self.pick(["slice", "concat", "gather", "sort"]),
+            self.between(0, len(shape) - 1),
+        )
         size = shape[axis]
 
         def along(length):
@@ -227,7 +250,13 @@ class Kernel(Expressions):
 
     def statements(self, count, depth):
         kinds = [self.store] * 4 + [self.define] * 3 + [self.observe] * 2 + [self.atomic]
-        kinds += [self.for_loop, self.for_loop, self.accumulation, self.while_loop, self.branch] * bool(depth)
+        kinds += [
+            self.for_loop,
+            self.for_loop,
+            self.accumulation,
+            self.while_loop,
+            self.branch,
+        ] * bool(depth)
         for _ in range(count):
             self.pick(kinds)(depth - 1)
 
@@ -247,7 +276,9 @@ class Kernel(Expressions):
         element, shape = self.pick([i32, f32]), self.shape()
         kind = self.pick(["min", "max", "xchg"] + ["add", "xor"] * element.is_integer)
         pointer, value = self.tile(element, shape, True), self.value(element, shape, 1)
-        update = ops.AtomicUpdate(kind, pointer, self.within(value, LOADED_BOUND), self.maybe_mask(shape))
+        update = ops.AtomicUpdate(
+            kind, pointer, self.within(value, LOADED_BOUND), self.maybe_mask(shape)
+        )
         self.values.append(self.bounded(self.emit(update), LOADED_BOUND))
 
     def carried_values(self, types):
@@ -261,7 +292,9 @@ class Kernel(Expressions):
 
     def loop_state(self):
         types = [self.any_type() for _ in range(self.between(0, 3))]
-        tiles = [self.pointers(*self.any_type(), self.chance(0.5)) for _ in range(self.between(0, 2))]
+        tiles = [
+            self.pointers(*self.any_type(), self.chance(0.5)) for _ in range(self.between(0, 2))
+        ]
         return types, tiles, (*self.carried_values(types), *(tile.value for tile in tiles))
 
     def trip(self, carried, types, tiles, depth):
@@ -271,7 +304,10 @@ class Kernel(Expressions):
             mask = self.maybe_mask(pointer.shape)
             self.values.append(self.bounded(self.emit(ops.Load(pointer, mask)), LOADED_BOUND))
         self.statements(self.between(0, 2), depth)
-        steps = [self.pick([self.number(self.between(-9, 33)), self.pick(self.counters)]) for _ in pointers]
+        steps = [
+            self.pick([self.number(self.between(-9, 33)), self.pick(self.counters)])
+            for _ in pointers
+        ]
         return (*self.carried_values(types), *map(self.advance, pointers, steps))
 
     def loop_bounds(self):
@@ -299,7 +335,10 @@ class Kernel(Expressions):
         with self.scope(value.type for value in inits) as body:
             left = body.arguments[0]
             self.counters += [left] * 3
-            body.yields = (self.apply("sub", left, 1), *self.trip(body.arguments[1:], types, tiles, depth))
+            body.yields = (
+                self.apply("sub", left, 1),
+                *self.trip(body.arguments[1:], types, tiles, depth),
+            )
         self.receive(self.append(ops.While(inits, test, body))[1:], tiles)
 
     def accumulation(self, depth):

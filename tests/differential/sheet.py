@@ -52,7 +52,9 @@ def mixed_values(rng, number, shape):
 def small_values(rng, number, shape, bound=3):
     """Whole numbers so small that sums of them are exact in any order."""
     lowest = -bound if number.is_float or number.is_signed else 0
-    return formats.convert(np.asarray(rng.integers(lowest, bound + 1, shape), np.int32), i32, number)
+    return formats.convert(
+        np.asarray(rng.integers(lowest, bound + 1, shape), np.int32), i32, number
+    )
 
 
 def binary_combiner(b, kind, element):
@@ -133,7 +135,9 @@ class Sheet(Builder):
         return self._place(0, array, element)
 
     def tile(self, array, element):
-        return self.emit(ops.Load(self.at(self.table(array, element), row_major(self, array.shape))))
+        return self.emit(
+            ops.Load(self.at(self.table(array, element), row_major(self, array.shape)))
+        )
 
     def mixed(self, element, shape):
         return self.tile(mixed_values(self.rng, element, shape), element)

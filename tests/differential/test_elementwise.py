@@ -78,7 +78,9 @@ def test_math_in_every_shape(sheet, backend, number):
     """Each function's accuracy has its own tests. Here a lane must get its own argument's result."""
     for function in ("floor", "ceil", "sqrt_rn", "exp", "exp2", "log", "sin", "tanh", "erf"):
         for shape in sheet.shapes(2):
-            x = sheet.tile(formats.convert(np.array(sheet.rng.uniform(0.1, 3, shape)), f64, number), number)
+            x = sheet.tile(
+                formats.convert(np.array(sheet.rng.uniform(0.1, 3, shape)), f64, number), number
+            )
             ulps = 0 if function in ("floor", "ceil", "sqrt_rn") else 4
             sheet.expect(function, sheet.emit(ops.Math(function, (x,))), ulps=ulps)
     sheet.check(backend)

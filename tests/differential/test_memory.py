@@ -44,7 +44,9 @@ def make_offsets(sheet, layout, shape):
     if layout == "reversed":
         return sheet.binary("sub", sheet.constant(count - 1, i32, shape), flat)
     stride = sheet.pick([1, 2, 3])
-    return sheet.binary("mul", flat, run_time(sheet, stride, shape)) if layout == "strided" else flat
+    return (
+        sheet.binary("mul", flat, run_time(sheet, stride, shape)) if layout == "strided" else flat
+    )
 
 
 @pytest.mark.parametrize("number", NUMBERS, ids=str)
@@ -64,7 +66,9 @@ def test_loads_and_stores(sheet, backend, number):
 
 def test_any_nonzero_byte_loads_as_true(sheet, backend):
     for shape in sheet.shapes(4):
-        table = sheet.emit(ops.Bitcast(sheet.table(mixed_values(sheet.rng, u8, shape), u8), Pointer(i1)))
+        table = sheet.emit(
+            ops.Bitcast(sheet.table(mixed_values(sheet.rng, u8, shape), u8), Pointer(i1))
+        )
         flags = sheet.emit(ops.Load(sheet.at(table, row_major(sheet, shape))))
         sheet.expect("copied", flags)
         sheet.expect("widened", sheet.cast(flags, i32))
@@ -77,10 +81,14 @@ def test_pointers_in_memory_and_from_integers(sheet, backend):
         table = sheet.table(mixed_values(sheet.rng, number, shape), number)
         pointers = sheet.at(table, make_offsets(sheet, "permuted", shape))
         slots = sheet.memory("slots", np.zeros(shape, np.int64), i64)
-        cells = sheet.at(sheet.emit(ops.Bitcast(slots, Pointer(table.element))), row_major(sheet, shape))
+        cells = sheet.at(
+            sheet.emit(ops.Bitcast(slots, Pointer(table.element))), row_major(sheet, shape)
+        )
         sheet.append(ops.Store(cells, pointers))
         sheet.expect("through memory", sheet.emit(ops.Load(sheet.emit(ops.Load(cells)))))
-        sheet.append(ops.Store(sheet.at(slots, row_major(sheet, shape)), sheet.constant(0, i64, shape)))
+        sheet.append(
+            ops.Store(sheet.at(slots, row_major(sheet, shape)), sheet.constant(0, i64, shape))
+        )
         again = sheet.emit(ops.Bitcast(sheet.emit(ops.Bitcast(pointers, i64)), table.element))
         sheet.expect("through integers", sheet.emit(ops.Load(again, sheet.mixed(i1, shape))))
     sheet.check(backend)
@@ -92,7 +100,9 @@ def test_atomics(sheet, backend, number):
     for kind, shape in zip(kinds, sheet.shapes(len(kinds))):
         zeros = {"signed_zeros": kind not in ("min", "max")}
         make = small_values if kind == "cas" else mixed_values
-        target = sheet.memory(kind, make(sheet.rng, number, (3 * math.prod(shape),)), number, **zeros)
+        target = sheet.memory(
+            kind, make(sheet.rng, number, (3 * math.prod(shape),)), number, **zeros
+        )
         pointers = sheet.at(target, make_offsets(sheet, sheet.pick(LAYOUTS), shape))
         value, mask = sheet.mixed(number, shape), make_mask(sheet, sheet.pick(MASKS), shape)
         if kind == "cas":

@@ -41,7 +41,11 @@ def moved(sheet, x):
     start = int(sheet.rng.integers(shape[axis]))
     size = int(sheet.rng.integers(1, shape[axis] - start + 1))
     part = sheet.emit(ops.Slice(x, axis, start, size))
-    return part if kind == "slice" else sheet.emit(ops.Concat(*sheet.pick([(x, part), (part, x)]), axis))
+    return (
+        part
+        if kind == "slice"
+        else sheet.emit(ops.Concat(*sheet.pick([(x, part), (part, x)]), axis))
+    )
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
