@@ -20,6 +20,14 @@ _FOLDS: dict[str, Callable[[int, int], int]] = {
     "or": int.__or__,
     "xor": int.__xor__,
 }
+_COMPARISONS: dict[str, Callable[[int, int], bool]] = {
+    "eq": int.__eq__,
+    "ne": int.__ne__,
+    "slt": int.__lt__,
+    "sle": int.__le__,
+    "sgt": int.__gt__,
+    "sge": int.__ge__,
+}
 _RIGHT_IDENTITY = {"add": 0, "sub": 0, "mul": 1, "and": -1, "or": 0, "xor": 0, "shl": 0}
 
 
@@ -111,6 +119,10 @@ class Emitter:
         self._names += 1
         return f"{prefix}{self._names}"
 
+    def anchor(self) -> Reg:
+        """An operand for `movable` that keeps an instruction from rising above this scope."""
+        return Reg("void", 1, "", len(self._scopes) - 1)
+
     # Instructions
 
     def do(self, text: str) -> None:
@@ -163,6 +175,8 @@ class Emitter:
 
     def compare(self, predicate: str, lhs: Reg, rhs: Reg | int | float) -> Reg:
         rhs = self.like(lhs, rhs)
+        if lhs.known is not None and rhs.known is not None and predicate in _COMPARISONS:
+            return const(_COMPARISONS[predicate](lhs.known, rhs.known), "i1", lhs.lanes)
         opcode = "fcmp" if lhs.scalar in _FLOAT_BITS else "icmp"
         return self.pure("i1", lhs.lanes, f"{opcode} {predicate} {lhs}, {rhs.name}", lhs, rhs)
 
@@ -204,6 +218,8 @@ class Emitter:
 
     def intrinsic(self, name: str, first: Reg, *rest: Reg) -> Reg:
         """Call a pure `llvm.` intrinsic that is overloaded on, and returns, the first type."""
+        if name in ("smin", "smax") and first.known is not None and rest[0].known is not None:
+            return self.like(first, (min if name == "smin" else max)(first.known, rest[0].known))
         return self.call(f"llvm.{name}.{first.suffix}", first.scalar, first.lanes, first, *rest)
 
     # Lanes
