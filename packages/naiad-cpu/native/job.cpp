@@ -92,7 +92,7 @@ void Job::run() {
   } else {
     py::gil_scoped_release unlocked;
     // A team of another size than last time would make OpenMP end and start threads.
-    if (programs_ > 1) threads_ = kernel_.threads ? kernel_.threads : default_thread_count();
+    if (programs_ > 1) threads_ = default_thread_count();
     run_on_threads(threads_, task, this);
   }
   if (exception_) std::rethrow_exception(exception_);

@@ -23,7 +23,6 @@ struct Kernel {
   int64_t work;  // Roughly the elements that a program computes, or -1 if there is no telling.
   bool cooperative;
   bool loads_must_be_inside;
-  int threads;               // 0 for the default.
   pybind11::object reporter;  // Has the methods of `naiad.cpu.reports.Reporter`.
   std::unique_ptr<std::atomic<bool>[]> warned;  // For each site.
   NaiadEntry entry;

@@ -22,10 +22,10 @@ int launch(void *kernel, const NaiadLaunch *request) {
 
 std::unique_ptr<Kernel> make_kernel(uintptr_t address, int64_t arena_bytes, int64_t work,
                                     int64_t sites, bool cooperative, bool loads_must_be_inside,
-                                    int threads, py::object reporter) {
+                                    py::object reporter) {
   auto kernel = std::make_unique<Kernel>(
       Kernel{reinterpret_cast<Program>(address), arena_bytes, work, cooperative,
-             loads_must_be_inside, threads, std::move(reporter),
+             loads_must_be_inside, std::move(reporter),
              std::make_unique<std::atomic<bool>[]>(sites), {}});
   kernel->entry = {launch, kernel.get()};
   return kernel;
@@ -39,7 +39,7 @@ PYBIND11_MODULE(_native, module) {
   py::class_<Kernel>(module, "Kernel")
       .def(py::init(&make_kernel), py::kw_only(), py::arg("address"), py::arg("arena_bytes"),
            py::arg("work"), py::arg("sites"), py::arg("cooperative"),
-           py::arg("loads_must_be_inside"), py::arg("threads"), py::arg("reporter"))
+           py::arg("loads_must_be_inside"), py::arg("reporter"))
       .def_property_readonly(
           "entry", [](Kernel &kernel) { return py::capsule(&kernel.entry, NAIAD_ENTRY_CAPSULE); });
 }

@@ -198,9 +198,10 @@ class _Finder:
             raise _Irregular
         if kind == "mul":
             return scaled(left, self.factor(rhs))
-        if kind == "shl" and not (amount := self.factor(rhs)).factors:
-            if 0 <= amount.coefficient < lhs.value.element.bits:
-                return scaled(left, Term(1 << amount.coefficient))
+        if kind == "shl":
+            amount, unknown = self.factor(rhs)
+            if not unknown and 0 <= amount < lhs.value.element.bits:
+                return scaled(left, Term(1 << amount))
         if kind in ("div", "rem"):
             self.exact(rhs)
             self.box.guards.append(OneQuotient(self.sample(lhs), self.exact(lhs), self.sample(rhs)))

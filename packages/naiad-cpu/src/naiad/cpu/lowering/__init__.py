@@ -1,0 +1,39 @@
+"""From prepared tile IR to the LLVM IR of one program."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from naiad.cpu import abi
+
+# Importing these registers their lowerings.
+from naiad.cpu.lowering import access, combining, control, dot, program, tiles  # noqa: F401
+from naiad.cpu.lowering.buffers import from_stored, stored_type
+from naiad.cpu.lowering.context import ARENA, ARGUMENTS, THREAD, Context, granule_of
+from naiad.cpu.planning import make_plan
+from naiad.ir import Function
+from naiad.llvm.features import Features
+
+
+@dataclass(frozen=True)
+class Lowered:
+    text: str
+    arena_bytes: int
+    #: Roughly the elements that one program computes, or -1 if its loops may run long.
+    work: int
+    #: What the native library may report on, by number.
+    sites: list[dict[str, Any]]
+
+
+def lower_function(function: Function, features: Features, strict_loads: bool) -> Lowered:
+    cx = Context(make_plan(function, granule_of(features)), features, strict_loads)
+    for position, argument in enumerate(function.body.arguments):
+        stored = cx.word(ARGUMENTS, position * abi.ARGUMENT_WORDS, stored_type(argument.element))
+        cx.scalars[argument] = from_stored(cx.e, stored, argument.element)
+    cx.run(function.body)
+    cx.e.do("ret i64 0")
+    parameters = f"{ARGUMENTS}, {THREAD}, ptr align 64 {ARENA.name}"
+    attributes = f'nounwind "min-legal-vector-width"="{features.vector_bits}"'
+    text = cx.e.module_text(f"define i64 @{abi.ENTRY}({parameters}) {attributes}")
+    return Lowered(text, cx.arena.size, -1 if cx.polls else cx.work, cx.sites)

@@ -1,0 +1,77 @@
+"""The multiply-accumulate instructions of each processor, and the register blocks that suit them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from naiad.ir import Number
+from naiad.ir.types import bf16, i16, i32
+from naiad.llvm.emitter import Emitter, Reg
+from naiad.llvm.features import Features
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """Adds products to one register of sums. Each lane takes `group` consecutive terms at once."""
+
+    operand: Number
+    group: int
+    #: Takes the sums, then both operands with each group in one lane.
+    emit: Callable[[Emitter, Reg, Reg, Reg], Reg]
+
+
+def _multiply_add(e: Emitter, sums: Reg, a: Reg, b: Reg) -> Reg:
+    if sums.scalar[0] == "i":
+        return e.binary("add", sums, e.binary("mul", a, b))
+    return e.intrinsic("fmuladd", a, b, sums)
+
+
+def _bf16_pairs(e: Emitter, sums: Reg, a: Reg, b: Reg) -> Reg:
+    pairs = e.reinterpret(a, "bfloat"), e.reinterpret(b, "bfloat")
+    return e.call("llvm.x86.avx512bf16.dpbf16ps.512", "float", sums.lanes, sums, *pairs)
+
+
+def _i16_pairs(e: Emitter, sums: Reg, a: Reg, b: Reg) -> Reg:
+    """With VNNI, LLVM joins this multiplication and addition into one `vpdpwssd`."""
+    name = "avx512.pmaddw.d.512" if sums.lanes == 16 else "avx2.pmadd.wd"
+    pairs = e.reinterpret(a, "i16"), e.reinterpret(b, "i16")
+    return e.binary("add", sums, e.call(f"llvm.x86.{name}", "i32", sums.lanes, *pairs))
+
+
+GROUPED = {bf16: Instruction(bf16, 2, _bf16_pairs), i16: Instruction(i16, 2, _i16_pairs)}
+
+
+def instruction_for(operand: Number, sums: Number) -> Instruction:
+    return Instruction(sums, 1, _multiply_add) if operand is sums else GROUPED[operand]
+
+
+def register_lanes(features: Features, sums: Number) -> int:
+    return features.vector_bits // max(sums.bits, 32)
+
+
+def choose_operand(
+    features: Features, a: Number, b: Number, sums: Number, depth: int, width: int
+) -> Number:
+    """The type in which to multiply. Grouped instructions need whole groups and whole registers."""
+    if depth % 2 or width % register_lanes(features, sums):
+        return sums
+    if a is b is bf16 and sums.bits == 32 and "avx512bf16" in features:
+        return bf16
+    has_pairs = "avx512bw" in features if features.vector_bits == 512 else "avx2" in features
+    if sums is i32 and a.bits == b.bits == 8 and has_pairs:
+        return i16
+    return sums
+
+
+def panel_width(features: Features, sums: Number, width: int) -> int:
+    """How many columns of sums stay in registers together."""
+    registers = 4 if features.vector_registers >= 32 else 2
+    return min(registers * register_lanes(features, sums), width)
+
+
+def block_height(features: Features, sums: Number, panel: int) -> int:
+    """How many rows of sums fit beside one row of `b`, a broadcast of `a` and a temporary."""
+    across = -(-panel // register_lanes(features, sums))
+    # Each row also needs a general register for its address.
+    return min((features.vector_registers - across - 2) // across, 8)

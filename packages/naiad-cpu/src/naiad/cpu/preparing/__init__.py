@@ -1,0 +1,18 @@
+"""Rewrites optimised tile IR into the ops that the CPU's code generator lowers."""
+
+from naiad.cpu.preparing.dots import pack_dots
+from naiad.cpu.preparing.expansions import drop_promises, expand
+from naiad.ir import Function
+from naiad.ir.addresses import carry_offsets
+from naiad.ir.passes import eliminate_dead_code, hoist_invariants
+from naiad.llvm.features import Features
+
+
+def prepare(function: Function, features: Features) -> None:
+    drop_promises(function)
+    carry_offsets(function)
+    expand(function)
+    pack_dots(function, features)
+    # An operand that a loop does not change is then converted and packed only once.
+    hoist_invariants(function)
+    eliminate_dead_code(function)

@@ -1,0 +1,27 @@
+"""Turns each `dot` into conversions, a packing of its right operand, and a micro-kernel's product."""
+
+from naiad.cpu import microkernels
+from naiad.cpu.ops import Pack, PackedDot
+from naiad.ir import Builder, Function, Number, Op, Value, ops
+from naiad.ir.rewriting import rewrite
+from naiad.ir.types import f32, i32
+from naiad.llvm.features import Features
+
+
+def pack_dots(function: Function, features: Features) -> None:
+    def rule(op: Op, b: Builder) -> Value | None:
+        return _pack(op, b, features) if type(op) is ops.Dot else None
+
+    rewrite(function.body, rule)
+
+
+def _pack(dot: ops.Dot, b: Builder, features: Features) -> Value:
+    left, right, result = dot.a.element, dot.b.element, dot.acc.element
+    assert isinstance(left, Number) and isinstance(right, Number) and isinstance(result, Number)
+    sums = result if result.bits >= 32 else f32 if result.is_float else i32
+    depth, columns = dot.b.shape[-2:]
+    operand = microkernels.choose_operand(features, left, right, sums, depth, columns)
+    width = microkernels.panel_width(features, sums, columns)
+    group = microkernels.instruction_for(operand, sums).group
+    panels = b.emit(Pack(b.cast(dot.b, operand), width, group))
+    return b.cast(b.emit(PackedDot(b.cast(dot.a, operand), panels, b.cast(dot.acc, sums))), result)
