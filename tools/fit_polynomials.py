@@ -46,6 +46,18 @@ def exponential(name: str, base: Real, spelling: str) -> Fit:
     )
 
 
+def logarithm(base: int) -> Fit:
+    slope = float(np.float32(1 / mp.log(base)))
+    return Fit(
+        f"LOG{base}",
+        f"log{base}(1 + f) = f float(1 / log({base})) + f P(f)",
+        lambda f: mp.log(1 + f, base) / f - slope,
+        lambda f: f / mp.log(1 + f, base),
+        (-0.2929, 0.4143),
+        {32: 10},
+    )
+
+
 def fits() -> list[Fit]:
     sqrt = mp.sqrt
     return [
@@ -68,6 +80,8 @@ def fits() -> list[Fit]:
             (-0.2929, 0.4143),
             {32: 9},
         ),
+        logarithm(2),
+        logarithm(10),
         Fit(
             "ATANH",
             "2 atanh(s) = 2 s + s^3 P(s^2)",

@@ -57,6 +57,9 @@ def convert(
     if to is i1:
         return x.differs(0).reg
     if to.is_integer:
+        if (source.bits, to.bits, reg.lanes) == (64, 8, 3) and source.is_integer:
+            # LLVM's AArch64 back end aborts on a store of exactly this truncation.
+            return e.pack([e.cast("trunc", e.extract(reg, lane), "i8") for lane in range(3)])
         if source.is_integer:
             return x.resize(to.bits, source.is_signed).reg
         return _float_to_integer(x, to, features).reg

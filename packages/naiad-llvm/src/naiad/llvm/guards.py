@@ -70,6 +70,17 @@ def check_intrinsics(module: binding.ModuleRef, target: Target) -> None:
             raise LLVMError(f"{name} needs {needs.split()[0]}, which {target.cpu} lacks")
 
 
+def check_local_memory(
+    module: binding.ModuleRef, target: Target, layout: binding.TargetData
+) -> None:
+    """Refuse a module whose variables do not fit in an AMD workgroup's LDS."""
+    local = (v for v in module.global_variables if str(v.type) == "ptr addrspace(3)")
+    needed = sum(layout.get_abi_size(variable.global_value_type) for variable in local)
+    limit = (160 if target.cpu == "gfx950" else 64) * 1024
+    if needed > limit:
+        raise LLVMError(f"the module needs {needed} bytes of LDS, and {target.cpu} has {limit}")
+
+
 def call_in_child(function: Callable[..., bytes], *arguments: object) -> bytes:
     """Call `function` in a new interpreter. However that fails, the result is an `LLVMError`."""
     import pickle

@@ -30,7 +30,7 @@ def llvm_version() -> str:
 
 @functools.cache
 def initialize(triple: str) -> None:
-    """Register the target's code generator. The host's alone takes a quarter of the time of all."""
+    """Register the target's code generator. The host's alone is quicker than all of them."""
     if triple == host_target().triple:
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
@@ -98,6 +98,8 @@ class Machine:
         machine = _target_machine(self.target, self.level)
         with self._parsed(text) as (module, _):
             guards.check_intrinsics(module, self.target)
+            if self.target.features.architecture == "amdgcn":
+                guards.check_local_memory(module, self.target, machine.target_data)
             self._run_passes(module, self.pipeline)
             emit = machine.emit_object if output == "object" else machine.emit_assembly
             code: bytes | str = emit(module)

@@ -23,13 +23,14 @@ def log(x: Expr) -> Expr:
 
 def log2(x: Expr) -> Expr:
     k, f = _reduce(x)
-    return _with_special_cases(x, k + _scaled(f, 1 / LN2))
+    return _with_special_cases(x, k + _scaled(f, 1 / LN2, coefficients.LOG2))
 
 
 def log10(x: Expr) -> Expr:
     k, f = _reduce(x)
     high, low = _parts(x, LN2 / LN10)
-    return _with_special_cases(x, muladd(k, high, muladd(k, low, _scaled(f, 1 / LN10))))
+    rest = muladd(k, low, _scaled(f, 1 / LN10, coefficients.LOG10))
+    return _with_special_cases(x, muladd(k, high, rest))
 
 
 def log1p(x: Expr) -> Expr:
@@ -99,9 +100,11 @@ def _natural(k: Expr, f: Expr, rest: Expr) -> Expr:
     return muladd(k, high, f + muladd(k, low, rest))
 
 
-def _scaled(f: Expr, factor: Fraction) -> Expr:
+def _scaled(f: Expr, factor: Fraction, fitted: dict[int, tuple[float, ...]]) -> Expr:
     """`factor * log(1 + f)`."""
     high, low = _parts(f, factor)
+    if f.width in fitted:
+        return muladd(f, high, f * polynomial(f, fitted[f.width]))
     return muladd(f, high, muladd(_beyond_first_order(f), high, f * low))
 
 
