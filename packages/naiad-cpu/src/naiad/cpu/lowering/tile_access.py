@@ -103,7 +103,7 @@ class _Access:
             box.spans(box.low, box.high, whole_axes),
             is_inside(self.cx, origin, self.address(box) + below, above - below + size),
         ]
-        if self.op in self.cx.plan.in_place:
+        if self.op in self.cx.plan.in_place and self.is_one_box:
             # Were rows to overlap, one would be written before another is read.
             for outer, inner in zip(self.axes, self.axes[1:], strict=False):
                 tests.append(box.strides[outer] >= box.strides[inner] * self.shape[inner])
