@@ -1,0 +1,120 @@
+"""Calls. Every kernel function is inlined, and everything else runs at once as Python."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from types import FunctionType, MethodType
+from typing import Any
+
+from naiad.frontend import limits
+from naiad.frontend.branches import EXIT, RESULT, RETURN, RUN
+from naiad.frontend.kernel import KernelFunction
+from naiad.frontend.loops import Statements
+from naiad.ir import Builder, Location, Region
+from naiad.language.constants import unwrap, wrap
+from naiad.language.context import Builtin, is_builtin
+from naiad.language.errors import RuleError
+from naiad.language.options import Options
+from naiad.language.semantic import TritonSemantic
+
+
+class _End(ast.stmt):
+    """Follows a body's last statement, so that no variable has to outlive an early return."""
+
+
+class _Function(Statements):
+    def visit__End(self, node: _End) -> None:
+        self.narrow(frozenset({RETURN}))
+
+
+def _parameter_names(function: Any) -> Sequence[str]:
+    runs = inspect.getattr_static(function, "__init__") if isinstance(function, type) else function
+    runs = runs.__func__ if isinstance(runs, MethodType) else runs
+    if not isinstance(runs, FunctionType):
+        return ()
+    code = runs.__code__
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+
+
+class Inliner(TritonSemantic):
+    """The state of lowering one kernel, with the counts that the limits apply to."""
+
+    def __init__(self, body: Region, location: Location, options: Options) -> None:
+        super().__init__(Builder(body, location), options)
+        self.arguments = body.arguments
+        self.call_depth = self.nesting = self.statements = 0
+        self.unrolled_trips = 1
+
+    def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if isinstance(function, MethodType):
+            function, args = function.__func__, (function.__self__, *args)
+        if isinstance(function, Builtin):
+            return function(*args, **kwargs)
+        if isinstance(function, KernelFunction):
+            return self._inline(function, args, kwargs)
+        names = _parameter_names(function)
+        if is_builtin(function) or "_semantic" in names:
+            context = {"_semantic": self} | ({"_generator": self} if "_generator" in names else {})
+            kwargs = {name: wrap(value) for name, value in kwargs.items()}
+            return unwrap(function(*map(wrap, args), **kwargs, **context))
+        return unwrap(function(*args, **kwargs))
+
+    def _inline(
+        self, kernel: KernelFunction, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
+        try:
+            bound = kernel.signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise RuleError(f"cannot call `{kernel.__name__}`: {error}") from None
+        bound.apply_defaults()
+        if self.call_depth == limits.MAX_CALL_DEPTH:
+            raise RuleError(
+                f"calls nest more than {limits.MAX_CALL_DEPTH} deep",
+                "every call is inlined, so a recursion must end on a compile-time condition",
+            )
+        caller = self.builder.location
+        self.call_depth += 1
+        result = self.run(kernel, {name: unwrap(v) for name, v in bound.arguments.items()}, caller)
+        self.call_depth -= 1
+        self.builder.location = caller
+        return result
+
+    def run(
+        self, kernel: KernelFunction, arguments: dict[str, Any], caller: Location | None
+    ) -> Any:
+        """Lower a function's body into the current region, and give what it returns."""
+        function, definition = _Function(self, kernel, caller), kernel.source.definition
+        function.variables = arguments | {EXIT: RUN}
+        function.run([*definition.body, ast.copy_location(_End(), definition)])
+        return function.variables.get(RESULT)
+
+    def count_statement(self) -> None:
+        self.statements += 1
+        if self.statements > limits.MAX_STATEMENTS:
+            raise RuleError(
+                f"the kernel has more than {limits.MAX_STATEMENTS} statements "
+                "after unrolling and inlining",
+                "loop at run time, with `range`",
+            )
+
+    @contextmanager
+    def unrolling(self, trips: int) -> Iterator[None]:
+        outer = self.unrolled_trips
+        self.unrolled_trips *= max(trips, 1)
+        yield
+        self.unrolled_trips = outer
+
+    @contextmanager
+    def nested(self, region: Region) -> Iterator[Region]:
+        """Build the inside of a run-time branch or loop."""
+        if self.nesting == limits.MAX_NESTING:
+            raise RuleError(
+                f"branches, loops and early exits nest more than {limits.MAX_NESTING} deep"
+            )
+        self.nesting += 1
+        with self.builder.inside(region):
+            yield region
+        self.nesting -= 1

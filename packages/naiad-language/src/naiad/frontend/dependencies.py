@@ -1,0 +1,208 @@
+"""Keys that change whenever the code that a kernel lowers to may change.
+
+A key holds the kernel's source and, recursively, every value that it reaches through global and
+enclosing names. The places where those were found are kept, so that a launch can notice a change
+by comparing identities.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import gc
+import hashlib
+import struct
+from collections.abc import Iterable
+from enum import Enum
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+from naiad.frontend.functions import ConstexprFunction
+from naiad.language.constants import base_type, constexpr, unwrap
+from naiad.language.context import Builtin, is_builtin
+
+MISSING: Any = type("Missing", (), {"__repr__": lambda self: "MISSING"})()
+
+Holder = dict[str, Any] | CellType
+
+
+def read(holder: Holder, name: str) -> Any:
+    """What a namespace or a closure cell holds now, or `MISSING`."""
+    if isinstance(holder, dict):
+        return holder.get(name, MISSING)
+    try:
+        return holder.cell_contents
+    except ValueError:
+        return MISSING
+
+
+class Binding(NamedTuple):
+    """`name` had `value` in `holder`."""
+
+    holder: Holder
+    name: str
+    value: Any
+
+
+class Dependencies(NamedTuple):
+    """`key` is valid for as long as every binding has its value."""
+
+    key: str
+    bindings: tuple[Binding, ...]
+
+    def are_current(self) -> bool:
+        return all(read(holder, name) is value for holder, name, value in self.bindings)
+
+
+class Dependent:
+    """An object that writes its own part of a key."""
+
+    def describe(self, scan: Scan) -> str:
+        raise NotImplementedError
+
+
+def is_own(value: Any) -> bool:
+    """Whether naiad or Python itself defines a function, class or module."""
+    module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+    return (module or "").partition(".")[0] in ("naiad", "builtins", "math")
+
+
+def _class_namespace(owner: type) -> dict[str, Any]:
+    # `vars` gives a read-only view, and a launch compares entries of the dictionary behind it.
+    namespace: dict[str, Any] = gc.get_referents(vars(owner))[0]
+    return namespace
+
+
+def _code_text(code: CodeType) -> str:
+    constants = (
+        _code_text(each) if isinstance(each, CodeType) else constant_key(each)
+        for each in code.co_consts
+    )
+    return f"{code.co_code.hex()}{code.co_names}{list(constants)}"
+
+
+def _names_in(code: CodeType) -> set[str]:
+    nested = (_names_in(each) for each in code.co_consts if isinstance(each, CodeType))
+    return set(code.co_names).union(*nested)
+
+
+class Scan:
+    """One walk over the values that a kernel or a constant depends on."""
+
+    def __init__(self) -> None:
+        self.bindings: dict[tuple[int, str], Binding] = {}
+        self._visited: dict[int, tuple[int, Any]] = {}
+
+    def finish(self, text: str) -> Dependencies:
+        key = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+        return Dependencies(key, tuple(self.bindings.values()))
+
+    def bind(self, holder: Holder, name: str) -> Any:
+        value = read(holder, name)
+        self.bindings[id(holder), name] = Binding(holder, name, value)
+        return value
+
+    def follow(self, value: Any, attributes: Iterable[str]) -> Any:
+        """Read `attributes` in turn for as long as they lead through modules and classes."""
+        for name in attributes:
+            if isinstance(value, ModuleType):
+                found = getattr(value, name, MISSING)
+                if not (is_own(value) and is_own(found)) and name in vars(value):
+                    self.bind(vars(value), name)
+                value = found
+            elif isinstance(value, type) and not is_own(value) and not issubclass(value, Enum):
+                owner = next((each for each in value.__mro__ if name in vars(each)), value)
+                value = self.bind(_class_namespace(owner), name)
+            else:
+                break
+        return value
+
+    def key(self, value: Any) -> str:
+        kind = type(value)
+        if kind is float:
+            return f"float:{struct.pack('>d', value).hex()}"
+        if kind is int:
+            return f"int:{value:#x}" if value.bit_length() > 64 else f"int:{value}"
+        if value is None or kind in (bool, str, bytes):
+            return f"{kind.__name__}:{value!r}"
+        if kind is constexpr:
+            return self.key(self.bind(vars(value), "value"))
+        if isinstance(value, Builtin | base_type):
+            return f"{getattr(value, '__module__', '')}:{value!r}"
+        if isinstance(value, ModuleType):
+            return f"module:{value.__name__}"
+        if isinstance(value, Enum):
+            return f"{kind.__module__}.{kind.__qualname__}.{value.name}={self.key(value.value)}"
+        if isinstance(value, tuple):
+            return f"{getattr(value, '_fields', '')}({self._keys(value)})"
+        if id(value) in self._visited:
+            return f"again:{self._visited[id(value)][0]}"
+        self._visited[id(value)] = len(self._visited), value
+        return self._key_of_object(value)
+
+    def _keys(self, values: Iterable[Any]) -> str:
+        return ",".join(map(self.key, values))
+
+    def _key_of_object(self, value: Any) -> str:
+        title = f"{type(value).__module__}.{type(value).__qualname__}"
+        if isinstance(value, Dependent):
+            return value.describe(self)
+        if isinstance(value, list):
+            return f"({self._keys(value)})"
+        if isinstance(value, dict):
+            return f"dict({self._keys(value.items())})"
+        if isinstance(value, set | frozenset):
+            return f"set({sorted(map(constant_key, value))})"
+        if isinstance(value, ConstexprFunction):
+            return self.key(value.fn)
+        if isinstance(value, staticmethod | classmethod):
+            return self.key(value.__func__)
+        if isinstance(value, property):
+            return self.key(value.fget)
+        if isinstance(value, MethodType):
+            return self._keys((value.__func__, value.__self__))
+        if isinstance(value, FunctionType | type):
+            name = f"{value.__module__}.{value.__qualname__}"
+            if is_own(value):
+                return name
+            return name + (self._class(value) if isinstance(value, type) else self._function(value))
+        if (plain := unwrap(value)) is not value:
+            return f"{title}:{self.key(plain)}"
+        shows_only_address = not any("__repr__" in vars(c) for c in type(value).__mro__[:-1])
+        if dataclasses.is_dataclass(value) or shows_only_address or hasattr(value, "with_parts"):
+            names = getattr(value, "__dict__", None) or getattr(value, "__slots__", ())
+            members = [(name, getattr(value, name, None)) for name in names]
+            return f"{self.key(type(value))}({self._keys(members)})"
+        return f"{title}:{value!r}"
+
+    def _class(self, owner: type) -> str:
+        members = [
+            (name, member)
+            for name, member in vars(owner).items()
+            if isinstance(member, Dependent | ConstexprFunction | FunctionType | staticmethod)
+            or not name.startswith("_")
+            or name in ("_fields", "_field_defaults")
+        ]
+        if issubclass(owner, tuple):
+            # The methods and accessors of a named tuple follow from its fields.
+            members = [(name, member) for name, member in members if name.startswith("_field")]
+        return f"({self._keys(members)};{self._keys(owner.__bases__)})"
+
+    def _function(self, function: FunctionType) -> str:
+        """A function that runs as Python. Plain functions of other packages count by name alone."""
+        code, package = function.__code__, (function.__module__ or "").partition(".")[0]
+        names = sorted(_names_in(code))
+        found = [self.bind(function.__globals__, n) for n in names if n in function.__globals__]
+        found += map(self.bind, function.__closure__ or (), code.co_freevars)
+        for module in [each for each in found if isinstance(each, ModuleType)]:
+            found += [self.follow(module, [name]) for name in names if name in vars(module)]
+        for index, each in enumerate(found):
+            if isinstance(each, FunctionType | type) and not is_builtin(each):
+                foreign = (each.__module__ or "").partition(".")[0] != package
+                found[index] = f"{each.__module__}.{each.__qualname__}" if foreign else each
+        defaults = (function.__defaults__, function.__kwdefaults__)
+        return f"({_code_text(code)};{self._keys(defaults)};{self._keys(found)})"
+
+
+def constant_key(value: Any) -> str:
+    """A compile-time value's type and bits as text, which is the same in every process."""
+    return Scan().key(value)

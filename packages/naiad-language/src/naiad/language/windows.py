@@ -1,0 +1,65 @@
+"""A block of a strided array, as a tile of pointers and a mask.
+
+Block pointers and tensor descriptors both reduce to this.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+from typing import Any
+
+from naiad.ir import Shape
+from naiad.language import dtypes, rules, shapes
+from naiad.language.constants import Tuple
+from naiad.language.errors import RuleError
+from naiad.language.tensors import tensor
+
+
+def require_base(base: Any) -> tensor:
+    if not isinstance(base, tensor) or not base.type.is_ptr():
+        raise RuleError(f"the base must be a scalar pointer, got {rules.describe(base)}")
+    return base
+
+
+def scalars(values: Any, rank: int, dtype: dtypes.dtype, role: str) -> Tuple:
+    """One integer scalar of `dtype` for each axis."""
+    given = values if isinstance(values, tuple) else (values,)
+    if len(given) != rank:
+        raise RuleError(f"{role} must have an entry for each of {rank} axes, got {len(given)}")
+    for each in given:
+        if not rules.dtype_of_operand(each).is_int() or (isinstance(each, tensor) and each.shape):
+            raise RuleError(f"{role} must hold integer scalars, got {each}")
+    return Tuple(rules.convert(each, dtype) for each in given)
+
+
+def indices_from(offsets: Sequence[tensor], block: Shape) -> list[tensor]:
+    """For each axis, the int64 indices of the block that starts at `offsets`."""
+    return [
+        rules.cast(offset, dtypes.int64) + rules.cast(shapes.arange(0, size), dtypes.int64)
+        for offset, size in zip(offsets, block, strict=True)
+    ]
+
+
+def address(
+    base: tensor,
+    shape: Sequence[tensor],
+    strides: Sequence[tensor],
+    indices: Sequence[tensor],
+    checked: Container[int],
+) -> tuple[tensor, tensor | None]:
+    """The pointers to every combination of `indices`, and which lie inside the `checked` axes."""
+    pointers, mask = base, None
+    for axis, vector in enumerate(indices):
+        index = shapes.along_axis(vector, axis, len(indices))
+        pointers = pointers + index * strides[axis]
+        if axis in checked:
+            inside = (index >= 0) & (index < shape[axis])
+            mask = inside if mask is None else mask & inside
+    return pointers, mask
+
+
+def pads_with_nan(padding_option: Any, pointee: dtypes.dtype) -> bool:
+    nan = rules.require_choice(padding_option, ("", "zero", "nan"), "padding_option") == "nan"
+    if nan and not pointee.is_floating():
+        raise RuleError(f"padding with NaN needs floats, got {pointee}")
+    return nan
