@@ -69,6 +69,15 @@ def test_a_library_may_use_a_later_one(machine, library, tmp_path):
     assert run(machine, machine.link(CALLER.replace("triple", "outer"), [first, library]), 2) == 6
 
 
+@pytest.mark.parametrize(
+    "heading", ["(i32 range(i32 0, 9) %x) {", "(i32 %x) local_unnamed_addr nounwind memory(none) {"]
+)
+def test_definitions_with_attributes_are_inlined(machine, tmp_path, heading):
+    path = tmp_path / "attributes.ll"
+    path.write_text(LIBRARY.replace("(i32 %x) {", heading))
+    assert "call" not in machine.link(CALLER, [path])
+
+
 def test_a_library_compiled_without_optimisation_works(machine, tmp_path):
     path = tmp_path / "plain.ll"
     path.write_text(LIBRARY.replace("(i32 %x) {", "(i32 %x) noinline optnone {"))

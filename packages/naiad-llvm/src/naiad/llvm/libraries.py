@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +14,11 @@ from naiad.llvm.errors import LLVMError
 _LOCAL = (binding.Linkage.private, binding.Linkage.internal)
 #: libdevice's triple says "nvptx64" or "nvptx" depending on its release.
 _SAME_ARCHITECTURE = {"nvptx": "nvptx64", "arm64": "aarch64"}
+#: A definition's first line, as far as the place for function attributes.
+_DEFINITION = re.compile(
+    r'^define internal [^@]*@"?(.*?)"?\(.*?\)(?: (?:local_)?unnamed_addr)?(?= (?:#|!|\{$|comdat))',
+    re.MULTILINE,
+)
 
 
 def signatures(path: str | os.PathLike[str]) -> dict[str, str]:
@@ -23,8 +29,8 @@ def signatures(path: str | os.PathLike[str]) -> dict[str, str]:
 
 def link_libraries(
     module: binding.ModuleRef, context: binding.ContextRef, paths: Sequence[str | os.PathLike[str]]
-) -> None:
-    """Link what `module` needs from each library in turn, marked for inlining.
+) -> str:
+    """The text of `module` with what it needs from each library in turn, marked for inlining.
 
     LLVM would accept a call whose types differ from the definition's and compile it to nonsense,
     so signatures are compared first.
@@ -46,11 +52,12 @@ def link_libraries(
                 # The linker copies such a definition only if something refers to it.
                 function.linkage = binding.Linkage.linkonce_odr
             module.link_in(library)
-    for function in module.functions:
-        if not function.is_declaration and function.name not in own:
-            function.linkage = binding.Linkage.internal
-            if b"noinline" not in b" ".join(function.attributes):
-                function.add_function_attribute("alwaysinline")
+    linked = [f for f in module.functions if not f.is_declaration and f.name not in own]
+    for function in linked:
+        function.linkage = binding.Linkage.internal
+    inlined = {f.name for f in linked if b"noinline" not in b" ".join(f.attributes)}
+    # `add_function_attribute` of llvmlite 0.46 puts the attribute on the result.
+    return _DEFINITION.sub(lambda m: m[0] + " alwaysinline" * (m[1] in inlined), str(module))
 
 
 def _read(path: Path, context: binding.ContextRef) -> binding.ModuleRef:

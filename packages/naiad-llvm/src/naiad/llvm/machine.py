@@ -63,9 +63,8 @@ class Machine:
     def link(self, text: str, libraries: Sequence[str | os.PathLike[str]]) -> str:
         """Bring in what `text` declares and the bitcode or `.ll` files define, and inline it."""
         with self._parsed(text) as (module, context):
-            link_libraries(module, context, libraries)
-            self._run_passes(module, "light")
-            return str(module)
+            linked = link_libraries(module, context, libraries)
+        return Machine(self.target, "light", self.level).optimize(linked)
 
     def optimize(self, text: str) -> str:
         """The module as the code generator would get it."""
