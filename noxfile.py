@@ -46,7 +46,7 @@ def imports(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests on all cores. Arguments after `--` go to pytest instead."""
-    session.install(*requirements("tests"), "--editable", ".")
+    session.install(*requirements("tests"), "--editable", ".[nvidia]")
     session.run("pytest", *(session.posargs or ["-n", "auto", "--dist", "worksteal"]))
 
 

@@ -1,0 +1,36 @@
+// The part of the CUDA driver's binary interface that a launch uses, so that building needs no
+// CUDA. The tests compare it with NVIDIA's cuda.h.
+#pragma once
+
+namespace naiad::cuda {
+
+using Status = int;
+using Handle = void *;
+
+constexpr Status kSuccess = 0;
+constexpr int kCaptureStatusNone = 0;
+constexpr int kAttributeCooperative = 2;
+constexpr int kAttributeProgrammaticStreamSerialization = 6;
+
+struct LaunchAttribute {
+  int id;
+  alignas(8) int value;  // The first member of a union of 64 bytes.
+  char rest_of_value[60];
+};
+
+struct LaunchConfig {
+  unsigned grid[3], block[3], shared_bytes;
+  Handle stream;
+  LaunchAttribute *attributes;
+  unsigned attribute_count;
+};
+
+struct Functions {
+  Status (*launch_kernel)(const LaunchConfig *, Handle kernel, void **parameters, void **extra);
+  Status (*context_device)(int *device);
+  Status (*push_context)(Handle context);
+  Status (*pop_context)(Handle *context);
+  Status (*stream_is_capturing)(Handle stream, int *status);
+};
+
+}  // namespace naiad::cuda

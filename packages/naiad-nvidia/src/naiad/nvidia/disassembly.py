@@ -1,0 +1,57 @@
+"""Reads cubins with NVIDIA's `cuobjdump` and `nvdisasm`."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Mapping
+
+from naiad.ir.errors import NaiadError
+from naiad.nvidia import toolkit
+
+_ENCODING = re.compile(r"\s*/\* 0x[0-9a-f]{16} \*/")
+
+
+class DisassemblyError(NaiadError):
+    """A disassembler could not read a cubin."""
+
+
+def sass(cubin: bytes) -> str:
+    """The machine instructions with their addresses, one on each line."""
+    # cuobjdump hands the decoding to nvdisasm, which it looks for in this folder.
+    helper = {"NVDISASM_PATH": os.path.dirname(toolkit.program("nvdisasm").path)}
+    return _ENCODING.sub("", _run("cuobjdump", ["--dump-sass"], cubin, helper))
+
+
+def sass_with_lines(cubin: bytes) -> str:
+    """The machine instructions with labels, under the source lines that they come from."""
+    return _run("nvdisasm", ["--print-code", "--print-line-info"], cubin, {})
+
+
+def resource_usage(cubin: bytes) -> dict[str, int]:
+    """What a cubin's kernel needs: "REG", and bytes of "STACK", "SHARED" and "LOCAL" memory."""
+    report = _run("cuobjdump", ["--dump-resource-usage"], cubin, {}).partition("Function")[2]
+    return {name: int(amount) for name, amount in re.findall(r"\b([A-Z]+):(\d+)", report)}
+
+
+def _run(name: str, flags: list[str], cubin: bytes, variables: Mapping[str, str]) -> str:
+    tool = toolkit.program(name)
+    with tempfile.NamedTemporaryFile(prefix="naiad-", suffix=".cubin") as file:
+        file.write(cubin)
+        file.flush()
+        run = subprocess.run(
+            [tool.path, *flags, file.name],
+            env={**os.environ, **variables},
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            check=False,
+        )
+    if run.returncode:
+        raise DisassemblyError(
+            f"{tool.path} (CUDA {tool.version}) failed: {run.stderr.strip()}\nhelp: it must be at "
+            f"least as new as the ptxas that made the cubin; TRITON_{name.upper()}_PATH chooses it"
+        )
+    return run.stdout

@@ -1,0 +1,108 @@
+"""The stages from the optimised IR to a cubin."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from naiad import gpu, knobs
+from naiad.ir import Function
+from naiad.llvm.machine import Machine, llvm_version
+from naiad.llvm.targets import named_target
+from naiad.nvidia import ptxas, toolkit
+from naiad.nvidia.architectures import MAX_THREADS, WARP_SIZE, Architecture
+from naiad.nvidia.compiler import CUDAOptions
+from naiad.nvidia.isa import Nvidia
+from naiad.runtime.errors import OutOfResources
+
+Metadata = dict[str, Any]
+
+#: The newest PTX that each version of LLVM writes. It answers a newer one with the oldest.
+_PTX_OF_LLVM = {20: 87, 21: 88, 22: 90}
+_PTX_VERSIONS = (80, 81, 82, 83, 84, 85, 86, 87, 88, 90)
+_FIRST_BLACKWELL_PTX = 87
+
+
+@dataclass
+class Stages:
+    """The steps of one compilation."""
+
+    architecture: Architecture
+    options: CUDAOptions
+    #: The LLVM IR that `llir` made. Any other text was written by a user.
+    _own_text: str | None = None
+
+    def ttgir(self, function: Function, metadata: Metadata) -> Function:
+        options = self.options
+        if options.num_warps * WARP_SIZE > MAX_THREADS:
+            raise OutOfResources(options.num_warps * WARP_SIZE, MAX_THREADS, "threads")
+        return gpu.schedule(
+            function, self._isa(), num_warps=options.num_warps, num_stages=options.num_stages
+        )
+
+    def llir(self, function: Function, metadata: Metadata) -> str:
+        kernel = gpu.lower(function, self._isa(), line_info=not self.options.disable_line_info)
+        limit = self.architecture.shared_bytes
+        if kernel.shared_bytes > limit:
+            raise OutOfResources(kernel.shared_bytes, limit, "shared memory")
+        metadata.update(shared=kernel.shared_bytes, num_warps=kernel.num_warps)
+        text = kernel.text
+        if kernel.needs_linking:
+            text = self._machine().link(text, self._libraries(kernel.libraries))
+        self._own_text = text
+        return text
+
+    def ptx(self, text: str, metadata: Metadata) -> str:
+        ptx = self._machine().to_assembly(text, isolated=text != self._own_text)
+        if knobs.nvidia.dump_nvptx:
+            print(ptx)
+        return ptx
+
+    def cubin(self, ptx: str, metadata: Metadata) -> bytes:
+        assembled = ptxas.assemble(ptx, self.architecture, self._ptxas_flags())
+        if knobs.nvidia.dump_ptxas_log:
+            print(assembled.log, end="")
+        metadata["capability"] = self.architecture.capability
+        metadata.update(n_regs=assembled.registers, n_spills=assembled.spills)
+        return assembled.cubin
+
+    def _isa(self) -> Nvidia:
+        return Nvidia(
+            capability=self.architecture.capability,
+            max_registers=self.options.maxnreg,
+            flush_subnormals=self.options.enable_reflect_ftz,
+        )
+
+    def _machine(self) -> Machine:
+        return Machine(named_target(self.architecture.name, f"+ptx{self._ptx_version()}"))
+
+    def _ptx_version(self) -> int:
+        major = int(llvm_version().partition(".")[0])
+        newest = min(ptxas.newest_ptx(self.architecture), _PTX_OF_LLVM.get(major, 90))
+        oldest = _FIRST_BLACKWELL_PTX if self.architecture.capability >= 100 else 0
+        # LLVM ends the process over a version that is too old for the chip.
+        possible = [version for version in _PTX_VERSIONS if oldest <= version <= newest]
+        chosen = self.options.ptx_version or newest
+        if chosen not in possible:
+            raise ValueError(f"ptx_version must be one of {possible} here, got {chosen!r}")
+        return chosen
+
+    def _libraries(self, named_by_calls: Iterable[str]) -> list[str]:
+        """libdevice comes last, since the other libraries may call it."""
+        given = dict(self.options.extern_libs)
+        libdevice = given.pop("libdevice", None)
+        others = list(dict.fromkeys([*given.values(), *named_by_calls]))
+        return [*others, libdevice or toolkit.libdevice()]
+
+    def _ptxas_flags(self) -> list[str]:
+        flags = []
+        if not self.options.disable_line_info:
+            flags.append("--generate-line-info")
+        if not self.options.enable_fp_fusion:
+            flags.append("--fmad=false")
+        if knobs.nvidia.disable_ptxas_opt:
+            flags.append("--opt-level=0")
+        flags += shlex.split(knobs.nvidia.ptxas_options or "")
+        return flags + shlex.split(self.options.ptx_options)
