@@ -1,0 +1,1 @@
+"""Parses PTX and translates it into the engine's instruction set."""
