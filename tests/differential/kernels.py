@@ -73,8 +73,11 @@ class Expressions(Addressing):
 
     def value(self, element, shape, depth=3):
         known = [value for value in self.values if value.type == Type(element, shape)]
-        if known and self.chance(0.4 if depth else 0.7):
+        if known and self.chance(0.25 if depth else 0.7):
             return self.pick(known)
+        return self.new_value(element, shape, depth)
+
+    def new_value(self, element, shape, depth):
         makers = [self.load] * 4 + [self.uniform]
         if depth and math.prod(shape) <= MOST_ELEMENTS:
             makers = [self.load, self.selection, self.conversion, self.reduction] * 2 + [
@@ -261,10 +264,10 @@ class Kernel(Expressions):
             self.pick(kinds)(depth - 1)
 
     def define(self, depth):
-        self.value(*self.any_type(), self.between(0, 2))
+        self.new_value(*self.any_type(), self.between(0, 3))
 
     def observe(self, depth):
-        self.output(self.value(*self.any_type(), self.between(1, 3)))
+        self.output(self.new_value(*self.any_type(), self.between(2, 4)))
 
     def store(self, depth):
         element, shape = self.any_type()

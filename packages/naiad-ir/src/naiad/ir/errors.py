@@ -96,7 +96,7 @@ class _OutOfBounds(Diagnostic):
         self.argument = argument
 
 
-class OutOfBoundsError(_OutOfBounds, NaiadError, IndexError):
+class OutOfBoundsError(_OutOfBounds, NaiadError, RuntimeError, IndexError):
     """A program tried to access memory outside a tensor's storage. Nothing was written there."""
 
 
@@ -106,7 +106,7 @@ class OutOfBoundsWarning(_OutOfBounds, RuntimeWarning):
     severity = "warning"
 
 
-class DeviceAssertionError(Diagnostic, NaiadError, AssertionError):
+class DeviceAssertionError(Diagnostic, NaiadError, RuntimeError, AssertionError):
     """A `device_assert` failed."""
 
     def __init__(self, location: Location, program_id: ProgramId, message: str = "") -> None:

@@ -1,8 +1,8 @@
 """The text form of the IR, which `parse_function` reads back.
 
-An op prints its fields in the order of their declaration. A first field that is a required
-attribute, and the required operands, go without their names. A field that has its default, or that
-the result type states, is left out.
+An op's first field, if it is a required attribute, and its required operands print without their
+names. The other fields follow as `name=value`. A field that has its default, or that the result
+type states, is left out.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ class Field(NamedTuple):
 
 @cache
 def fields_of(mnemonic: str) -> tuple[Field, ...]:
-    """The fields of an op other than its regions."""
+    """The fields of an op other than its regions, in the order in which they print."""
     op_class: Any = OPS[mnemonic]
     fields = []
     for position, field in enumerate(dataclasses.fields(op_class)):
@@ -51,7 +51,7 @@ def fields_of(mnemonic: str) -> tuple[Field, ...]:
         positional = required and (role is not Role.ATTRIBUTE or position == 0)
         if role is not Role.REGION:
             fields.append(Field(field.name, role, field.default, positional))
-    return tuple(fields)
+    return tuple(sorted(fields, key=lambda field: not field.positional))
 
 
 def _attribute(value: object) -> str:

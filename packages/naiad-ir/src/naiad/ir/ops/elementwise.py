@@ -241,6 +241,8 @@ class Map(Elementwise):
     def infer(self) -> tuple[Type, ...]:
         self.require(self.sources and self.pack > 0, "a source and a positive `pack`")
         self.require(self.sources[0].type.size % self.pack == 0, "a size that `pack` divides")
+        count = len(self.sources) * self.pack
+        self.require(len(self.body.arguments) == count, f"a region that takes {count} scalars")
         scalars = [Type(source.element) for source in self.sources for _ in range(self.pack)]
         self.require([a.type for a in self.body.arguments] == scalars, "a region that takes them")
         firsts = self.body.yields[:: self.pack]
