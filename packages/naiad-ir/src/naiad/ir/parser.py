@@ -143,7 +143,10 @@ class _Parser(_Tokens):
         shape = self.enclosed("[", self.integer, "]") if self.next.text == "[" else []
         if not all(size > 0 for size in shape):
             self.fail("the sizes of a tile are positive", start)
-        return Type(element, tuple(shape))
+        if not self.accept("@"):
+            return Type(element, tuple(shape))
+        layout = self.enclosed("[", lambda: tuple(self.enclosed("[", self.integer, "]")), "]")
+        return Type(element, tuple(shape), tuple(layout))
 
     def attribute(self, depth: int = 0) -> object:
         self.check_depth(depth)

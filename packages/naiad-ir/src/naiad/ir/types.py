@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Literal
 
@@ -97,9 +97,12 @@ class Type:
 
     element: Element
     shape: Shape = ()
+    #: Where a backend keeps the elements. It changes no meaning, so type rules ignore it.
+    layout: tuple[tuple[int, ...], ...] | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
-        return f"{self.element}{list(self.shape) if self.shape else ''}"
+        layout = "" if self.layout is None else f" @{list(map(list, self.layout))}"
+        return f"{self.element}{list(self.shape) if self.shape else ''}{layout}"
 
     @property
     def size(self) -> int:
