@@ -161,6 +161,10 @@ class KernelFunction(Dependent):
         """Only aggregates bind kernels as methods: other classes keep them to launch them."""
         return MethodType(self, instance) if isinstance(instance, Aggregate) else self
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Bindings hold modules and closure cells, which belong to this process."""
+        return vars(self) | {"_dependencies": None}
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.__module__}:{self.__qualname__})"
 

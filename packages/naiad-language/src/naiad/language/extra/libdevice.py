@@ -6,6 +6,7 @@ types match no signature exactly, they widen to the first one that holds them.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -42,6 +43,7 @@ def _signature(name: str, values: Sequence[Any]) -> tuple[Element, ...]:
     raise RuleError(f"{name} takes {' or '.join(known)}, got {got}")
 
 
+@functools.cache
 def _declare(name: str) -> Builtin[tensor]:
     def function(*args: Any) -> tensor:
         wanted = map(dtypes.dtype_of, _signature(name, args))
@@ -56,8 +58,7 @@ def _declare(name: str) -> Builtin[tensor]:
 def __getattr__(name: str) -> Builtin[tensor]:
     if name not in FUNCTIONS:
         raise AttributeError(f"libdevice has no function {name!r}")
-    globals()[name] = declared = _declare(name)
-    return declared
+    return _declare(name)
 
 
 def __dir__() -> list[str]:

@@ -1,0 +1,134 @@
+import enum
+import pickle
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import naiad.language as tl
+from naiad.frontend import KernelFunction, constant_key
+
+MODULE = """
+    import types
+    settings = types.ModuleType("settings")
+    settings.SHIFT = 1
+    SCALE = tl.constexpr(2)
+    TABLE = (5, 6)
+
+    class Sizes:
+        EXTRA = tl.constexpr(0)
+
+    @constexpr_function
+    def pick(index):
+        return TABLE[index]
+
+    @jit
+    def leaf(v):
+        return v * SCALE
+
+    @jit
+    def other(v):
+        return v
+
+    @jit
+    def middle(v):
+        return max(leaf(v), 0) + settings.SHIFT + pick(0) + Sizes.EXTRA
+
+    @jit
+    def kernel(p):
+        unrelated = tl.load(p)
+        tl.store(p, middle(unrelated))
+
+    @jit
+    def first(a, b):
+        return b
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        (lambda m: setattr(m, "leaf", m.other), 16),
+        (lambda m: setattr(m, "SCALE", tl.constexpr(3)), 36),
+        (lambda m: setattr(m.SCALE, "value", 4), 46),
+        (lambda m: setattr(m.settings, "SHIFT", 2), 27),
+        (lambda m: setattr(m, "TABLE", (7,)), 28),
+        (lambda m: setattr(m.Sizes, "EXTRA", tl.constexpr(9)), 35),
+        (lambda m: setattr(m, "max", m.first), 6),
+        (lambda m: m.leaf._unsafe_update_src(m.leaf.src.replace("*", "+")), 18),
+    ],
+)
+def test_a_change_anywhere_below_a_kernel_is_noticed(load_module, run, change, expected):
+    module = load_module(MODULE)
+    before = module.kernel.dependencies()
+    change(module)
+    assert not before.are_current()
+    assert module.kernel.cache_key != before.key
+    x = np.int32([10])
+    run(module.kernel, x)
+    assert x[0] == expected
+
+
+def test_globals_that_a_kernel_does_not_read_do_not_matter(load_module):
+    module = load_module(MODULE)
+    before = module.kernel.dependencies()
+    module.unrelated, module.p, module.other = 1, 2, 3
+    assert module.kernel.dependencies() is before
+
+
+def test_enclosing_variables_count():
+    size = tl.constexpr(2)
+
+    @KernelFunction
+    def kernel():
+        tl.arange(0, size)
+
+    first = kernel.cache_key
+    size = tl.constexpr(4)
+    assert kernel.cache_key != first
+    size = tl.constexpr(2)
+    assert kernel.cache_key == first
+
+
+class Mode(enum.IntEnum):
+    FAST = 1
+
+
+@dataclass
+class Tiling:
+    size: float
+
+
+class Opaque:
+    def __init__(self, size):
+        self.size = size
+
+
+def test_constants_are_keyed_by_type_and_bits():
+    def values():
+        return [
+            1, 1.0, True, "1", Mode.FAST, 0.0, -0.0, float("nan"), None, (1,), (1.0,), ((1,),), (),
+            tl.float16, tl.bfloat16, tl.pointer_type(tl.float16), Tiling(2), Tiling(2.0), Opaque(1),
+            Opaque(2), np.float32(2), tl.exp, tl.extra.libdevice.exp, 10**5000,
+        ]  # fmt: skip
+
+    keys = [constant_key(value) for value in values()]
+    assert len(set(keys)) == len(keys)
+    assert keys == [constant_key(value) for value in values()]
+
+
+def test_types_and_constants_survive_pickling():
+    values = (tl.float16, tl.pointer_type(tl.int8), tl.constexpr(3), tl.tuple([1, 2]))
+    assert pickle.loads(pickle.dumps(values)) == values
+
+
+@pytest.mark.parametrize("future", [b"", b"from __future__ import annotations\n"])
+def test_annotations_mean_the_same_when_postponed(load_module, future):
+    text = b"""import naiad.language as tl
+def f(a: tl.constexpr, b: tl.float64, c: tl.const, d: tl.pointer_type(tl.int8), e: int, g: "i64"):
+    pass
+"""
+    params = KernelFunction(load_module(future + text).f, do_not_specialize=["b", 4]).params
+    assert [p.annotation_type for p in params] == ["", "fp64", "", "*i8", "", "i64"]
+    assert [p.name for p in params if p.is_constexpr or p.is_const] == ["a", "c"]
+    assert [p.name for p in params if p.do_not_specialize] == ["b", "e"]
