@@ -15,6 +15,8 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from naiad.compiler.compiler import compile
     from naiad.errors import CompilationError, NaiadError, TritonError
+    from naiad.frontend import constexpr_function
+    from naiad.language.core import aggregate, must_use_result
     from naiad.runtime.allocation import set_allocator
     from naiad.runtime.arithmetic import cdiv, next_power_of_2
     from naiad.runtime.autotuner import Config, autotune, heuristics
@@ -32,11 +34,14 @@ __all__ = [
     "OutOfResources",
     "TensorWrapper",
     "TritonError",
+    "aggregate",
     "autotune",
     "cdiv",
     "compile",
+    "constexpr_function",
     "heuristics",
     "jit",
+    "must_use_result",
     "next_power_of_2",
     "reinterpret",
     "set_allocator",
@@ -45,6 +50,8 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "compiler.compiler": ("compile",),
     "errors": ("CompilationError", "NaiadError", "TritonError"),
+    "frontend": ("constexpr_function",),
+    "language.core": ("aggregate", "must_use_result"),
     "runtime.allocation": ("set_allocator",),
     "runtime.arithmetic": ("cdiv", "next_power_of_2"),
     "runtime.autotuner": ("Config", "autotune", "heuristics"),
@@ -53,7 +60,7 @@ _NAMES_BY_MODULE = {
     "runtime.tensors": ("MockTensor", "TensorWrapper", "reinterpret"),
 }
 _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
-_SUBMODULES = ("backends", "compiler", "errors", "knobs", "language", "runtime", "testing")
+_SUBMODULES = ("backends", "compiler", "errors", "knobs", "language", "runtime", "testing", "tools")
 
 
 def __getattr__(name: str) -> Any:

@@ -68,6 +68,8 @@ class Options:
     enable_asan: bool = False
     disable_line_info: bool = False
     instrumentation_mode: str = ""
+    #: A file that replaces the stage that its extension names.
+    ir_override: str | None = None
 
     def __post_init__(self) -> None:
         warps = self.num_warps
@@ -84,7 +86,7 @@ def options_from_knobs() -> dict[str, Any]:
         "disable_line_info": knobs.compilation.disable_line_info,
         "instrumentation_mode": knobs.compilation.instrumentation_mode,
     }
-    options = {name: value for name, value in chosen.items() if value}
+    options: dict[str, Any] = {name: value for name, value in chosen.items() if value}
     if not knobs.language.default_fp_fusion:
         options["enable_fp_fusion"] = False
     return options
@@ -135,7 +137,8 @@ class BaseBackend(ABC):
                 given[member.name] = options[member.name]
         libraries = dict(given.get("extern_libs", ())).items()
         given["extern_libs"] = tuple((name, os.fspath(path)) for name, path in libraries)
-        return self.options_class(**given | {"debug": debug})
+        given["debug"] = debug
+        return self.options_class(**given)
 
     def significant_options(self, options: Options) -> dict[str, Any]:
         """The options that tell one binary from another."""

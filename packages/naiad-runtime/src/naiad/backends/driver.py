@@ -6,15 +6,20 @@ import ctypes
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, Protocol, Self
 
 from naiad.backends.compiler import GPUTarget
+
+_compare_memory = ctypes.CDLL(None).memcmp
+_compare_memory.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
 
 
 class LoadedKernel(Protocol):
     """Code that is ready to run, and is freed with this object.
 
-    It may also have the integers `n_regs` and `n_spills`.
+    It may also have the integers `n_regs` and `n_spills`, and the vendor's handles `module` and
+    `function`, which hooks are then given.
     """
 
     @property
@@ -57,6 +62,22 @@ class DriverBase(ABC):
     def get_current_stream(self, device: int | None = None) -> int:
         return 0
 
+    def stage_to_load(self, target: GPUTarget) -> str | None:
+        """The stage that `load` wants, as bytes, if that is not the backend's binary."""
+        return None
+
+    def device_of(self, address: int) -> int:
+        """The device that holds memory whose owner does not say."""
+        return self.get_current_device()
+
+    def reaches_host_memory(self, address: int) -> bool:
+        """Whether kernels can use this host address, as a GPU's can if it is pinned."""
+        return self.takes_host_memory
+
+    def on_device(self, device: int) -> AbstractContextManager[object]:
+        """Make `device` the current one for a while."""
+        return nullcontext()
+
     def get_active_torch_device(self) -> Any:
         import torch
 
@@ -78,4 +99,10 @@ class DriverBase(ABC):
         """Copy a range of memory, and return a function that writes the copy back."""
         saved = ctypes.create_string_buffer(size)
         ctypes.memmove(saved, address, size)
-        return lambda: ctypes.memmove(address, saved, size)
+
+        def restore() -> None:
+            # Memory that has not changed may be a mapping that cannot be written.
+            if _compare_memory(address, saved, size):
+                ctypes.memmove(address, saved, size)
+
+        return restore

@@ -128,7 +128,8 @@ def _spell_bool(value: object) -> str:
 
 
 class env_str(Knob[str]):
-    parse = staticmethod(str)
+    def parse(self, text: str) -> str:
+        return text
 
 
 class env_bool(Knob[bool]):
@@ -154,7 +155,8 @@ class _OptionalKnob(Knob[T | None]):
 
 
 class env_opt_str(_OptionalKnob[str]):
-    parse = staticmethod(str)
+    def parse(self, text: str) -> str:
+        return text
 
 
 class env_opt_bool(_OptionalKnob[bool]):

@@ -97,13 +97,15 @@ class runtime_knobs(base_knobs):
     override_arch = env_opt_str("TRITON_OVERRIDE_ARCH", "Architecture to compile for")
     simulate = env_opt_str("NAIAD_SIMULATE", "GPU to simulate for launches on host tensors")
 
-    launch_enter_hook = HookChain()
-    launch_exit_hook = HookChain(reversed=True)
-    kernel_load_start_hook = HookChain()
-    kernel_load_end_hook = HookChain(reversed=True)
     jit_cache_hook: Hook | None = None
     jit_post_compile_hook: Hook | None = None
     add_stages_inspection_hook: Hook | None = None
+
+    def __init__(self) -> None:
+        self.launch_enter_hook = HookChain()
+        self.launch_exit_hook = HookChain(reversed=True)
+        self.kernel_load_start_hook = HookChain()
+        self.kernel_load_end_hook = HookChain(reversed=True)
 
 
 class language_knobs(base_knobs):

@@ -1,0 +1,156 @@
+"""Launches a kernel that is compiled already, after checking what its code takes for granted."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from functools import cached_property
+from typing import Any
+
+from naiad.backends import DriverBase, LoadedKernel
+from naiad.compiler.compiled import CompiledKernel, LazyDict
+from naiad.compiler.compiler import UnknownKeywordError, build
+from naiad.compiler.source import ALIAS_GROUP
+from naiad.frontend import MISSING
+from naiad.knobs.hooks import Hook
+from naiad.runtime._dispatch import Dispatcher
+from naiad.runtime.calls import Call, Choice, Parameter, check_launchable
+from naiad.runtime.driver import driver
+from naiad.runtime.signatures import Path, map_leaves, native_spelling
+
+
+def _expectation(path: Path, spelling: str) -> str:
+    if spelling.startswith("tensordesc<"):
+        return ""
+    return "ignored" if spelling == "constexpr" else native_spelling(spelling)
+
+
+class Runner:
+    """The `run` of a `CompiledKernel`, and the owner of its loaded code."""
+
+    def __init__(self, kernel: CompiledKernel) -> None:
+        self.kernel = kernel
+        self.loaded: dict[tuple[DriverBase, int], LoadedKernel] = {}
+        self._general: dict[bool, CompiledKernel] = {}
+
+    @cached_property
+    def dispatcher(self) -> Dispatcher:
+        src = self.kernel.src
+        parameters = []
+        for position, (name, tree) in enumerate(src.signature.items()):
+            default = src.constants.get((position,), None if tree == "constexpr" else MISSING)
+            notes_one = any(path[0] == position for path in src.constants)
+            expectation = map_leaves(_expectation, tree, (position,))
+            parameters.append(Parameter(name, default, expectation, notes_one, True))
+        return Dispatcher(self.kernel.name, parameters, self._resolve)
+
+    def __call__(
+        self,
+        grid_x: int,
+        grid_y: int,
+        grid_z: int,
+        stream: int | None,
+        function: object,
+        packed_metadata: object,
+        launch_metadata: LazyDict | None,
+        enter_hook: Hook | None,
+        exit_hook: Hook | None,
+        *args: Any,
+    ) -> None:
+        """Launch with the arguments that PyTorch's generated code passes."""
+        grid = grid_x, grid_y, grid_z
+        if launch_metadata is None:
+            self.dispatcher.launch_on(stream, grid, *args)
+        else:
+            self.launch(stream, grid, launch_metadata, enter_hook, exit_hook, args, {})
+
+    def launch(
+        self,
+        stream: int | None,
+        grid: Any,
+        metadata: LazyDict | None,
+        enter_hook: Hook | None,
+        exit_hook: Hook | None,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> None:
+        if metadata and enter_hook:
+            enter_hook(metadata)
+        try:
+            self.dispatcher.launch_on(stream, grid, *args, **kwargs)
+        finally:
+            if metadata and exit_hook:
+                exit_hook(metadata)
+
+    def _resolve(self, call: Call) -> Choice:
+        kernel = self.kernel
+        self._check_types(call)
+        target = kernel.backend.target
+        if any(slot.bounds for slot in call.slots):
+            on = driver.for_place(call.place)
+        else:
+            on = driver.for_target(target)
+        if (found := on.get_target(call.device).backend) != target.backend:
+            raise ValueError(
+                f"{kernel.name}() is compiled for {target.backend}, but its tensors are for {found}"
+            )
+        if not self._keeps_promises(call):
+            kernel = self._generalize(call.is_wide or kernel.options.wide_offsets)
+        check_launchable(kernel, call)
+        loaded = kernel.load(on, call.device)
+        return Choice(kernel, loaded, loaded.entry, (), kernel.backend.divisibility)
+
+    def _check_types(self, call: Call) -> None:
+        kernel = self.kernel
+        for name in call.options:
+            raise UnknownKeywordError(f"{kernel.name}() is compiled, and has no parameter {name!r}")
+        given = [*call.slots, None]
+        for (path, spelling), slot in zip(kernel.src.arguments(), given, strict=False):
+            expected = native_spelling(spelling)
+            actual = "a constant"
+            if slot and slot.parameter == path[0]:
+                actual = "*" * slot.is_pointer + slot.element
+            # Bytes serve as memory of any type, as for a workspace.
+            if actual != expected and not (actual in ("*i8", "*u8") and expected[0] == "*"):
+                raise TypeError(
+                    f"{kernel.name}(): argument '{list(kernel.src.signature)[path[0]]}' was compiled "
+                    f"as {spelling}, got {actual}"
+                )
+        if len(call.slots) != len(kernel.metadata.argument_types):
+            raise TypeError(f"{kernel.name}() is given a descriptor of another rank")
+
+    def _keeps_promises(self, call: Call) -> bool:
+        kernel = self.kernel
+        src, backend = kernel.src, kernel.backend
+        facts = src.facts(backend)
+        for (path, _), fact, slot in zip(src.arguments(), facts, call.slots, strict=True):
+            # The dispatcher tells calls apart only up to the backend's divisibility.
+            if slot.bits % min(fact.divisibility, backend.divisibility):
+                return False
+            if path in src.constants and not slot.is_one:
+                return False
+        for index in kernel.metadata.written_arguments:
+            sharing = (
+                i for i, slot in enumerate(call.slots) if slot.group == call.slots[index].group
+            )
+            groups = {facts[i].alias_group for i in sharing} - {None}
+            if facts[index].alias_group is not None and len(groups) > 1:
+                return False
+        return kernel.options.wide_offsets or not call.is_wide
+
+    def _generalize(self, wide: bool) -> CompiledKernel:
+        """The same kernel, compiled with no promise about any argument's value."""
+        kernel = self.kernel
+        if wide not in self._general:
+            if kernel.src.fn is not None and kernel.src.fn.fn is None:
+                raise ValueError(
+                    f"{kernel.name}() was compiled for arguments with other alignment, overlap or "
+                    "sizes, and its source is gone"
+                )
+            src = copy.copy(kernel.src)
+            paths = [path for path, _ in src.arguments()]
+            src.constants = {path: v for path, v in src.constants.items() if path not in paths}
+            src.attrs = {path: [(ALIAS_GROUP, None)] for path in paths}
+            options = dataclasses.replace(kernel.options, wide_offsets=wide)
+            self._general[wide] = build(src, kernel.backend, options)
+        return self._general[wide]

@@ -1,0 +1,197 @@
+"""A kernel with its argument types, its constants and what is promised of its arguments."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+from naiad import frontend, ir, knobs
+from naiad.backends import BaseBackend, Options
+from naiad.ir import Facts, Function
+from naiad.runtime.cache import digest
+from naiad.runtime.signatures import Path, argument_types, leaves, map_leaves, spell
+
+DIVISIBILITY = "tt.divisibility"
+#: Pointers whose groups differ share no memory that is written. None may overlap anything.
+ALIAS_GROUP = "naiad.alias_group"
+
+_INTEGER = re.compile(r"[iu]\d+")
+
+
+def symbol_for(name: str) -> str:
+    """A kernel's name as it may stand in generated code and in a file's name."""
+    return re.sub(r"[^A-Za-z0-9_]|^(?=\d)|^$", "_", name)
+
+
+class Source(ABC):
+    """What `compile` takes."""
+
+    #: The kernel's function, if there is one.
+    fn: Any = None
+    name: str
+    #: Each parameter's type, in order.
+    signature: dict[str, Any]
+    constants: dict[Path, Any]
+    attrs: dict[Path, list[Sequence[Any]]]
+
+    @abstractmethod
+    def hash(self) -> str:
+        """Covers all that `lower` reads besides its arguments."""
+
+    @abstractmethod
+    def lower(self, backend: BaseBackend, options: Options) -> Function:
+        """The IR before any pass. The caller may change it, and sets its facts."""
+
+    def arguments(self) -> list[tuple[Path, str]]:
+        """The path and type of each argument of the IR function."""
+        return [
+            (path, argument)
+            for position, tree in enumerate(self.signature.values())
+            for path, spelling in leaves(tree, (position,))
+            for argument in argument_types(spelling)
+        ]
+
+    def facts(self, backend: BaseBackend) -> list[Facts]:
+        """What `backend` is told of each argument of the IR function."""
+        facts, previous = [], None
+        for index, (path, spelling) in enumerate(self.arguments()):
+            # A descriptor's attributes are those of its base.
+            given = dict(map(tuple, self.attrs.get(path, ()))) if path != previous else {}
+            divisibility = given.get(DIVISIBILITY, 1) if backend.divisibility > 1 else 1
+            group = None
+            if spelling.startswith("*"):
+                group = given.get(ALIAS_GROUP, None if backend.assumes_overlap else index)
+            facts.append(Facts(divisibility, group))
+            previous = path
+        return facts
+
+
+class ASTSource(Source):
+    """A function under `@jit`, specialised.
+
+    `signature` gives types by parameter name. `constexprs` gives values and `attrs` gives lists of
+    (name, value) pairs, each by parameter name, position or path. A typed argument that is given a
+    value is a constant, except that an integer 1 keeps its type and is still passed.
+    """
+
+    def __init__(
+        self,
+        fn: Any,
+        signature: Mapping[str, Any],
+        constexprs: Mapping[Any, Any] | None = None,
+        attrs: Mapping[Any, Sequence[Sequence[Any]]] | None = None,
+    ) -> None:
+        if not isinstance(fn, frontend.KernelFunction):
+            raise TypeError(f"ASTSource needs a function under @jit, got {type(fn).__name__}")
+        self.fn = fn
+        for name in signature:
+            if not isinstance(name, str):
+                raise TypeError(f"a signature's keys must be parameter names, got {name!r}")
+            self._path(name)
+        self.constants = {self._path(key): value for key, value in (constexprs or {}).items()}
+        self.attrs = {self._path(key): list(value) for key, value in (attrs or {}).items()}
+        self.signature = {}
+        for param in fn.params:
+            given = "constexpr" if param.is_constexpr else signature.get(param.name, "constexpr")
+            self.signature[param.name] = map_leaves(self._settle, given, (param.num,))
+        self.name = self._choose_name()
+        #: The frontend's result, if someone needed it before `compile` did.
+        self.lowered: Function | None = None
+
+    def _path(self, key: str | int | Path) -> Path:
+        if not isinstance(key, str):
+            return key if isinstance(key, tuple) else (key,)
+        if key not in self.fn.arg_names:
+            raise ValueError(f"{self.fn.__name__}() has no parameter {key!r}")
+        return (self.fn.arg_names.index(key),)
+
+    def _settle(self, path: Path, spelling: object) -> str:
+        if not isinstance(spelling, str):
+            raise TypeError(f"a signature's types must be strings like '*fp32', got {spelling!r}")
+        if path in self.constants:
+            value = self.constants[path]
+            if not (type(value) is int and value == 1 and _INTEGER.fullmatch(spelling)):
+                return "constexpr"
+        elif spelling == "constexpr" and len(path) == 1:
+            param = self.fn.params[path[0]]
+            if param.has_default:
+                self.constants[path] = param.default
+        return spelling
+
+    def _choose_name(self) -> str:
+        name = self.fn.__name__
+        if namer := getattr(self.fn, "repr", None):
+            constants = {
+                self.fn.arg_names[path[0]] if len(path) == 1 else path: value
+                for path, value in self.constants.items()
+            }
+            name = namer(SimpleNamespace(signature=self.signature, constants=constants))
+        return symbol_for(name)
+
+    def hash(self) -> str:
+        constants = sorted((path, frontend.constant_key(v)) for path, v in self.constants.items())
+        loose_globals = knobs.compilation.allow_non_constexpr_globals
+        return digest(self.fn.cache_key, self.name, self.signature, constants, loose_globals)
+
+    def lower(self, backend: BaseBackend, options: Options) -> Function:
+        function, self.lowered = self.lowered, None
+        if function is None:
+            wanted = {member.name for member in dataclasses.fields(frontend.Options)}
+            # An option that is not in the key must not reach the code.
+            significant = backend.significant_options(options)
+            settings = frontend.Options(
+                **{name: value for name, value in significant.items() if name in wanted},
+                allow_non_constexpr_globals=knobs.compilation.allow_non_constexpr_globals,
+                front_end_debugging=knobs.compilation.front_end_debugging,
+                target=backend.target,
+            )
+            function = frontend.lower(self.fn, self.signature, self.constants, {}, settings)
+            function.name = self.name
+        return function
+
+
+def read_function(path: str | os.PathLike[str]) -> Function:
+    with open(path, encoding="utf-8") as file:
+        return ir.parse_function(file.read(), os.fspath(path))
+
+
+class IRSource(Source):
+    """A function in the tile IR, or a `.ttir` file that holds its text.
+
+    Its parameters are the function's arguments, and its facts are the promises.
+    """
+
+    def __init__(self, source: Function | str | os.PathLike[str]) -> None:
+        if isinstance(source, Function):
+            ir.verify(source)
+            function = source
+        elif os.fspath(source).endswith(".ttir"):
+            function = read_function(source)
+        else:
+            raise ValueError(f"only a .ttir file can be compiled, got {os.fspath(source)!r}")
+        self.text = ir.print_function(function, locations=True)
+        self.name = symbol_for(function.name)
+        self.signature, self.constants, self.attrs = {}, {}, {}
+        for position, argument in enumerate(function.body.arguments):
+            name = argument.name
+            while not name or name in self.signature:
+                name += f"_{position}"
+            self.signature[name] = spell(argument.element)
+            facts = function.facts_of(argument)
+            self.attrs[position,] = [
+                (DIVISIBILITY, facts.divisibility),
+                (ALIAS_GROUP, facts.alias_group),
+            ]
+
+    def hash(self) -> str:
+        return digest(self.text)
+
+    def lower(self, backend: BaseBackend, options: Options) -> Function:
+        function = ir.parse_function(self.text)
+        function.name = self.name
+        return function

@@ -1,0 +1,42 @@
+"""Copies of the storages that trial launches would change."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from naiad.frontend import MISSING
+from naiad.runtime._dispatch import Dispatcher
+from naiad.runtime.calls import Call, Parameter
+from naiad.runtime.driver import driver
+
+_reader = Dispatcher("autotune", [Parameter("value", MISSING, "", False, False)], None)
+
+
+class Snapshot:
+    def __init__(self) -> None:
+        self._restorers: dict[tuple[int, int], Callable[[], object]] = {}
+        self._owners: list[Call] = []
+
+    def save_slots(self, call: Call, indices: Iterable[int]) -> None:
+        """Copy the storages of a call's IR arguments, unless they are copied or of unknown size."""
+        for index in indices:
+            slot = call.slots[index]
+            if slot.bounds and not slot.read_only and slot.bounds not in self._restorers:
+                begin, end = slot.bounds
+                on = driver.for_place(call.place)
+                self._restorers[slot.bounds] = on.save_memory(begin, end - begin, call.device)
+                self._owners.append(call)  # The memory must outlive the copy.
+
+    def save_values(self, values: Iterable[object]) -> None:
+        """Copy the storages of those values that are tensors, or hold some."""
+        for value in values:
+            try:
+                call = _reader.describe(value)
+            except (TypeError, OverflowError):
+                continue  # Only a constexpr parameter could take it.
+            self.save_slots(call, range(len(call.slots)))
+
+    def restore(self) -> None:
+        # Where two copies overlap, the earlier one wins.
+        for restore in reversed(self._restorers.values()):
+            restore()

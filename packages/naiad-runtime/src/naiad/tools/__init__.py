@@ -1,0 +1,1 @@
+"""Utilities for the authors of kernels."""

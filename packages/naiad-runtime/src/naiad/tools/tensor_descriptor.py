@@ -1,0 +1,38 @@
+"""Tensor descriptors that are made on the host and passed to a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+
+@dataclass
+class TensorDescriptor:
+    """A strided tensor that a kernel loads and stores in blocks. Strides count elements."""
+
+    base: Any
+    shape: Sequence[int]
+    strides: Sequence[int]
+    block_shape: Sequence[int]
+    #: What a load gives outside `shape`: "zero" or "nan".
+    padding: str = "zero"
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.shape) == len(self.strides) == len(self.block_shape):
+            raise ValueError(
+                "shape, strides and block_shape need the same positive length, got "
+                f"{list(self.shape)}, {list(self.strides)} and {list(self.block_shape)}"
+            )
+        if self.strides[-1] != 1:
+            raise ValueError(f"the last stride must be 1, got {self.strides[-1]}")
+        if self.padding not in ("zero", "nan"):
+            raise ValueError(f"padding must be 'zero' or 'nan', got {self.padding!r}")
+
+    @classmethod
+    def from_tensor(cls, tensor: Any, block_shape: Sequence[int], padding: str = "zero") -> Self:
+        if hasattr(tensor, "stride"):
+            strides = tensor.stride()
+        else:
+            strides = [stride // tensor.itemsize for stride in tensor.strides]
+        return cls(tensor, tensor.shape, strides, block_shape, padding)
