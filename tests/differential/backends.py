@@ -1,7 +1,20 @@
 """The ways to run a function that are compared with evaluating it as it stands."""
 
+import dataclasses
+from functools import partial
+
+from naiad import knobs
+from naiad.backends import GPUTarget
+from naiad.compiler import IRSource, compile
+from naiad.compiler.compiler import build
+from naiad.cpu.backend import CPUBackend
 from naiad.ir import evaluator, verify
 from naiad.ir.passes import optimize
+from naiad.llvm.features import Features
+from naiad.llvm.machine import Machine
+from naiad.llvm.targets import host_target, named_target
+
+HOST = GPUTarget("cpu", host_target().cpu, 1)
 
 
 def evaluate_optimized(function, grid, arguments):
@@ -10,4 +23,37 @@ def evaluate_optimized(function, grid, arguments):
     evaluator.run(function, grid, arguments)
 
 
-BACKENDS = {"passes": evaluate_optimized}
+def run_on_cpu(arch, function, grid, arguments):
+    with knobs.runtime.scope():
+        knobs.runtime.override_arch = arch
+        compile(IRSource(function), target=HOST)[grid](*arguments)
+
+
+class Impostor(CPUBackend):
+    """Shapes its loops for other vector registers, but compiles them for the host."""
+
+    def __init__(self, features):
+        super().__init__(HOST)
+        self.processor = dataclasses.replace(host_target(), features=features)
+        self.machine = Machine(host_target())
+
+    def hash(self):
+        return f"{super().hash()} {self.processor.features}"
+
+
+def run_shaped_for(features, function, grid, arguments):
+    backend = Impostor(features)
+    build(IRSource(function), backend, backend.parse_options({}))[grid](*arguments)
+
+
+BACKENDS = {
+    "passes": evaluate_optimized,
+    "cpu": partial(run_on_cpu, None),
+    **{
+        arch: partial(run_on_cpu, arch)
+        for arch in ("haswell", "x86-64")
+        if named_target(arch).runs_here
+    },
+    "avx512-loops": partial(run_shaped_for, Features("x86_64", frozenset({"avx512f"}))),
+    "neon-loops": partial(run_shaped_for, Features("aarch64")),
+}

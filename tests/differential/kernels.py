@@ -34,8 +34,8 @@ class Expressions(Addressing):
             self.pick([f32, i32]),
             self.pick([f16, bf16, f64, i8, u8, i16, u32, i64, i1]),
         ]
-        #: The visible values and pointer tiles, which later ops use again.
-        self.values, self.tiles = [], []
+        #: The visible values, pointer tiles and masks, which later ops use again.
+        self.values, self.tiles, self.masks = [], [], []
         self.bounds = {}
 
     def shape(self):
@@ -99,11 +99,18 @@ class Expressions(Addressing):
         self.tiles.append(self.pointers(element, shape, storable))
         return self.tiles[-1].value
 
+    def shared_mask(self, shape):
+        known = [mask for mask in self.masks if mask.shape == shape]
+        if self.chance(1 / (1 + len(known))):
+            known = [self.mask(shape)]
+            self.masks += known
+        return self.pick(known)
+
     def maybe_mask(self, shape):
         if self.chance(0.1):
             bits = self.apply("and", self.value(i32, shape, 1), 3)
             return self.compare("ne", bits, self.constant(0, i32, shape))
-        return self.mask(shape) if self.chance(0.6) else None
+        return self.shared_mask(shape) if self.chance(0.7) else None
 
     def load(self, element, shape, depth):
         pointer, mask = self.tile(element, shape, False), self.maybe_mask(shape)
@@ -143,7 +150,7 @@ class Expressions(Addressing):
 
     def condition(self, shape, depth):
         if self.chance(0.5):
-            return self.mask(shape)
+            return self.shared_mask(shape)
         element = self.pick(self.elements)
         x, y = (self.value(element, shape, depth) for _ in range(2))
         return self.compare(self.pick(["lt", "le", "eq", "ne", "gt", "ge"]), x, y)
@@ -246,13 +253,14 @@ class Expressions(Addressing):
 class Kernel(Expressions):
     @contextmanager
     def scope(self, argument_types=()):
-        outer = [list(known) for known in (self.values, self.tiles, self.counters)]
+        outer = [list(known) for known in (self.values, self.tiles, self.masks, self.counters)]
         with self.inside(new_region(argument_types)) as region:
             yield region
-        self.values, self.tiles, self.counters = outer
+        self.values, self.tiles, self.masks, self.counters = outer
 
     def statements(self, count, depth):
         kinds = [self.store] * 4 + [self.define] * 3 + [self.observe] * 2 + [self.atomic]
+        kinds += [self.padded_rows, self.sweep] * (depth > 0)
         kinds += [
             self.for_loop,
             self.for_loop,
@@ -262,6 +270,30 @@ class Kernel(Expressions):
         ] * bool(depth)
         for _ in range(count):
             self.pick(kinds)(depth - 1)
+
+    def padded_rows(self, depth):
+        """Long rows under one `i < n` mask that feed reductions and stores, as in a softmax."""
+        size, element = self.pick([128, 128, 192, 256, 512]), self.pick([f32, f32, *self.elements])
+        shape = (*self.pick([(), (), (1,), (2,), (3,)]), size)
+        limit = self.pick([0, 1, 32, size - 1, size, size + 9] + [self.between(0, size)] * 6)
+        index = positions(self, shape, len(shape) - 1)
+        index = self.shifted(index) if self.chance(0.3) else index
+        mask = self.compare("lt", index, self.number(limit, shape))
+        self.masks += [mask] * 12
+        if len(shape) > 1:
+            self.masks.append(self.binary("and", mask, self.mask(shape)))
+        self.values += [self.load(element, shape, 0) for _ in range(2)]
+        for _ in range(self.between(1, 3)):
+            x = self.pick([self.arithmetic, self.selection, self.value])(element, shape, 0)
+            total = self.combine(ops.Reduce, x, len(shape) - 1)
+            self.output(total)
+            spread = self.broadcast(self.reshape(total, (*shape[:-1], 1)), shape)
+            self.values += [x, self.like(spread, total)]
+            self.statements(self.between(0, 1), 0)
+        for _ in range(self.between(1, 2)):
+            result = self.within(self.arithmetic(element, shape, 0), LOADED_BOUND)
+            pointer = self.tile(element, shape, True)
+            self.append(ops.Store(pointer, result, self.maybe_mask(shape)))
 
     def define(self, depth):
         self.new_value(*self.any_type(), self.between(0, 3))
@@ -307,11 +339,38 @@ class Kernel(Expressions):
             mask = self.maybe_mask(pointer.shape)
             self.values.append(self.bounded(self.emit(ops.Load(pointer, mask)), LOADED_BOUND))
         self.statements(self.between(0, 2), depth)
-        steps = [
-            self.pick([self.number(self.between(-9, 33)), self.pick(self.counters)])
-            for _ in pointers
-        ]
-        return (*self.carried_values(types), *map(self.advance, pointers, steps))
+        return (*self.carried_values(types), *map(self.stepped, pointers))
+
+    def stepped(self, tile):
+        """Pointers or integers after a uniform step, which may hang on a condition."""
+        if self.chance(0.15):
+            condition, sides = self.mask(()), []
+            for _ in range(2):
+                with self.scope() as side:
+                    side.yields = (self.stepped(tile) if self.chance(0.6) else tile,)
+                sides.append(side)
+            return self.emit(ops.If(condition, *sides))
+        step = self.pick([self.number(self.between(-9, 33)), self.pick(self.counters)])
+        if tile.element.is_pointer:
+            return self.advance(tile, step)
+        return self.binary(self.pick(["add", "add", "sub"]), tile, self.broadcast(step, tile.shape))
+
+    def sweep(self, depth):
+        """A loop that carries offsets, and makes its pointers and its mask from them."""
+        element, size, bounds = self.pick(self.elements), self.pick(self.sizes), self.loop_bounds()
+        start = self.emit(ops.Iota(size))
+        with self.scope([bounds[0].type, start.type]) as body:
+            offsets = body.arguments[1]
+            limit = self.number(self.between(0, size + 40), (size,))
+            self.masks += [self.compare("lt", offsets, limit)] * 6
+            self.tiles += [Pointers(self.advance(self.base(element, True), offsets), True)] * 6
+            self.values.append(self.load(element, (size,), 0))
+            result = self.within(self.arithmetic(element, (size,), 1), LOADED_BOUND)
+            self.append(
+                ops.Store(self.tile(element, (size,), True), result, self.maybe_mask((size,)))
+            )
+            body.yields = (self.stepped(offsets),)
+        self.output(self.emit(ops.For(*bounds, (start,), body)))
 
     def loop_bounds(self):
         start, step = self.between(-2, 2), self.pick([1, 1, 2, 3, -1, -2])

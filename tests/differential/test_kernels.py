@@ -1,6 +1,7 @@
 import pytest
 
 from naiad.ir import evaluator, parse_function, print_function, verify
+from naiad.ir.addresses import carry_offsets
 from naiad.ir.passes import PIPELINE, optimize
 
 from .kernels import random_case
@@ -15,7 +16,7 @@ def test_random_kernel(backend, seed):
 def test_each_pass_alone_keeps_the_results(seed):
     """Offsets here never overflow, so widening them must change nothing either."""
     case = random_case(seed, wrapping=False)
-    for step in [*PIPELINE, lambda function: optimize(function, wide_offsets=True)]:
+    for step in [*PIPELINE, carry_offsets, lambda function: optimize(function, wide_offsets=True)]:
 
         def launch(function, grid, arguments, step=step):
             step(function)
