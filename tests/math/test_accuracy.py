@@ -26,6 +26,8 @@ EVALUATOR_BOUNDS = {f32: 0.501, f64: 16}
 WITH_ZEROS = {"j0", "j1", "y0", "y1", "jn", "yn", "lgamma"}
 INF = np.inf
 SAMPLES = 240
+#: x86's baseline has no FMA.
+TARGETS = (host_target(), named_target("x86-64" if host_target().features.is_x86 else "cortex-a53"))
 
 
 def norm(*sides):
@@ -127,6 +129,10 @@ def ulps(actual, high, low, number, floor=0.0):
     return np.where(rightly_infinite, 0, np.nan_to_num(distance, nan=INF, posinf=INF))
 
 
+def bound_on(target, name, number):
+    return BOUNDS[name][number] + (not target.features.has_fma)
+
+
 def assert_within(bound, errors, arguments):
     worst = errors.argmax()
     assert errors[worst] <= bound, f"{errors[worst]} ulp at {[a[worst] for a in arguments]}"
@@ -153,8 +159,10 @@ def test_against_mpmath(name, elements, loop_of):
         low = np.array([float(value - float(value)) for value in exact])
     floor = float(name in WITH_ZEROS)
 
-    (compiled,) = loop_of([name], elements).run(host_target(), *arguments)
-    assert_within(BOUNDS[name][number], ulps(compiled, high, low, number, floor), arguments)
+    for target in TARGETS:
+        (compiled,) = loop_of([name], elements, 8, target).run(target, *arguments)
+        errors = ulps(compiled, high, low, number, floor)
+        assert_within(bound_on(target, name, number), errors, arguments)
     evaluated = math_functions.apply(name, arguments, number)
     assert_within(EVALUATOR_BOUNDS[number], ulps(evaluated, high, low, number, floor), arguments)
 
@@ -163,11 +171,9 @@ def test_against_mpmath(name, elements, loop_of):
 def test_single_precision_polynomials_densely(name, loop_of):
     x = draw(name, f32, 1_000_000, np.random.default_rng(2))
     exact = IN_DOUBLE[name](x.astype(np.float64))
-    baseline = "x86-64" if host_target().features.is_x86 else "cortex-a53"
-    for target in (host_target(), named_target(baseline)):
+    for target in TARGETS:
         (actual,) = loop_of([name], (f32,), 8, target).run(target, x)
-        bound = BOUNDS[name][f32] + (not target.features.has_fma)
-        assert_within(bound, ulps(actual, exact, 0, f32), [x])
+        assert_within(bound_on(target, name, f32), ulps(actual, exact, 0, f32), [x])
 
 
 @pytest.mark.parametrize(("name", "phase"), [("sin", 0), ("cos", 0.5)])

@@ -1,5 +1,6 @@
 """Compiled functions against the evaluator, at special values and for every lane count."""
 
+import ctypes
 import re
 from collections import defaultdict
 
@@ -107,8 +108,8 @@ def test_the_common_functions_call_nothing(cpu, lanes, loop_of):
     target = named_target(cpu)
     names = ["exp", "exp2", "expm1", "tanh", "log", "log2", "log1p", "sqrt", "rsqrt", "floor"]
     names += ["ceil", "trunc", "round", "rint", "isnan", "isinf", "signbit"]
-    for names_, elements in [(names, (f64,)), ([*names, "erf"], (f32,)), (["pow"], (f32, f32))]:
-        assert loop_of(names_, elements, lanes, target).calls(target) == set()
+    for chosen, elements in [(names, (f64,)), ([*names, "erf"], (f32,)), (["pow"], (f32, f32))]:
+        assert loop_of(chosen, elements, lanes, target).calls(target) == set()
 
 
 @pytest.mark.parametrize(("name", "count"), [("exp", 16), ("exp2", 15)])
@@ -116,6 +117,21 @@ def test_the_instruction_counts_of_the_manual(name, count, loop_of):
     target = named_target("haswell")
     assembly = Machine(target).to_assembly(loop_of([name], (f32,), 8, target).text)
     assert len(re.findall(r"\n\tv(?!mov|p?broadcast|zeroupper)", assembly)) <= count
+
+
+@pytest.mark.parametrize(("name", "subnormal"), [("exp", -100), ("exp2", -140.5)])
+def test_masked_scores_do_not_underflow(name, subnormal, loop_of):
+    process, loop = ctypes.CDLL(None), loop_of([name], (f32,))
+
+    def exceptions(*values):
+        x = np.float32(values)
+        process.feclearexcept(0x3F)
+        loop.run(host_target(), x)
+        return process.fetestexcept(0x3F)
+
+    inexact = exceptions(-1.5)
+    assert exceptions(subnormal) & ~inexact
+    assert not exceptions(-np.inf, -1e6, -3e38, -160) & ~inexact
 
 
 def test_a_huge_angle_does_not_change_its_neighbours(loop_of):

@@ -43,11 +43,11 @@ def link_libraries(
                 raise LLVMError(f"{path} is built for {library.triple}, not for {module.triple}")
             library.triple, library.data_layout = module.triple, module.data_layout
             for function in _exports(library):
-                defined = _signature(function)
-                if wanted.get(function.name, defined) != defined:
+                called = wanted.get(function.name)
+                if called and called != _signature(function):
                     raise LLVMError(
-                        f"{function.name} is called as {wanted[function.name]}, "
-                        f"but {path} defines it as {defined}"
+                        f"{function.name} is called as {called}, "
+                        f"but {path} defines it as {_signature(function)}"
                     )
                 # The linker copies such a definition only if something refers to it.
                 function.linkage = binding.Linkage.linkonce_odr
@@ -64,9 +64,10 @@ def _read(path: Path, context: binding.ContextRef) -> binding.ModuleRef:
     try:
         if path.suffix == ".ll":
             library = binding.parse_assembly(path.read_text(encoding="utf-8"), context)
+            library.verify()
         else:
+            # A compiler wrote this, and it may be large. Only what gets linked is verified, later.
             library = binding.parse_bitcode(path.read_bytes(), context)
-        library.verify()
     except (OSError, RuntimeError, UnicodeDecodeError) as error:
         raise LLVMError(f"cannot read the library {path}: {str(error).strip()}") from None
     return library

@@ -18,7 +18,7 @@ FUNCTIONS = (
 def call(symbol: str, *arguments: Expr) -> Expr:
     """Call a pure function whose result has the type of its first float argument.
 
-    A loop over the lanes compiles several times faster than a call for each of them.
+    The call is in a loop, so that the size of the code does not grow with the lanes.
     """
     e, model = arguments[0].e, next(x.reg for x in arguments if x.is_float)
     scalar, lanes = model.scalar, model.lanes
