@@ -89,9 +89,11 @@ def test_fresh_knobs_resets_and_restores(monkeypatch):
         assert reset() is knobs
         assert (knobs.compilation.dump_ir, knobs.redis.host) == (False, "kept")
         knobs.runtime.debug = True
+        knobs.runtime.launch_enter_hook.add(print)
     finally:
         restore()
     assert (knobs.compilation.dump_ir, knobs.runtime.debug) == (True, False)
+    assert knobs.runtime.launch_enter_hook.calls == []
     assert dict(os.environ) == environment
 
 

@@ -55,10 +55,11 @@ def numpy_random(
     """
     generator = rs or np.random.RandomState(17)
     if dtype_str in integral_dtypes:
-        limits = np.iinfo(dtype_str)
+        dtype: Any = np.dtype(dtype_str)
+        limits = np.iinfo(dtype)
         start = limits.min if low is None else max(low, limits.min)
         stop = limits.max if high is None else min(high, limits.max)
-        integers: NDArray[Any] = generator.randint(start, stop, shape, dtype=limits.dtype)
+        integers: NDArray[Any] = generator.randint(start, stop, shape, dtype=dtype)
         return np.where(integers == 0, np.ones_like(integers), integers)
     if dtype_str.startswith("float8"):
         return generator.randint(20, 40, shape, dtype=np.int8)

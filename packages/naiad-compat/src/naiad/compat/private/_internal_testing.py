@@ -18,7 +18,8 @@ is_hip_rdna4 = is_hip_gfx12
 
 
 def str_to_triton_dtype(x: str) -> tl.dtype:
-    return tl.str_to_ty(canonicalize_dtype(x))
+    dtype: tl.dtype = tl.str_to_ty(canonicalize_dtype(x))
+    return dtype
 
 
 def _fresh_knobs_impl(
