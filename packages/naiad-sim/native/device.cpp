@@ -114,14 +114,16 @@ Device::Device(const Code& code, const Launch& launch) : code(code), launch(laun
   outcome.counts.resize(code.instructions.size());
 }
 
-std::uint32_t Device::argument_at(Word address) const {
-  std::uint32_t just_past = 0;
+std::uint32_t Device::argument_at(int parameter, Word address) const {
+  std::uint32_t inside = 0, just_past = 0;
   for (std::uint32_t index = 0; index < launch.ranges.size(); ++index) {
     const Range& range = launch.ranges[index];
-    if (contains(range, address)) return index + 1;
+    if (range.parameter == parameter) return index + 1;
+    if (range.parameter >= 0) continue;
+    if (!inside && contains(range, address)) inside = index + 1;
     if (address != 0 && address == range.address + range.size) just_past = index + 1;
   }
-  return just_past;
+  return inside ? inside : just_past;
 }
 
 Range Device::bounds(Word address, std::uint32_t& argument) {

@@ -13,6 +13,7 @@ using Dimensions = std::array<std::uint32_t, 3>;
 struct Range {
   Word address, size;
   bool writable;
+  int parameter = -1;  // the offset of the parameter that points into it, if that is known
 };
 
 enum class Problem : std::uint8_t {

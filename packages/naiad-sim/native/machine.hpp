@@ -25,8 +25,8 @@ class Device {
  public:
   Device(const Code& code, const Launch& launch);
 
-  // The argument that `address` points into or just past, plus one; else 0.
-  std::uint32_t argument_at(Word address) const;
+  // The index plus one of the range that the parameter at this offset points into, or else 0.
+  std::uint32_t argument_at(int parameter, Word address) const;
   // The memory in which an access through a pointer derived from `argument` must lie.
   Range bounds(Word address, std::uint32_t& argument);
   void warn(Finding finding);

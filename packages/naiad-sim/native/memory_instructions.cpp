@@ -129,9 +129,10 @@ void Program::load(const Step& step) {
   if (step.form.space != Space::Parameter || step.form.type.bits != 64) return;
   for (Register result : step.instruction.results)
     each_lane(step.active, [&](int lane) {
-      std::uint32_t argument = device_.argument_at(warp.lanes(result)[lane]);
+      std::uint32_t argument = device_.argument_at(int(addresses[lane].offset), warp.lanes(result)[lane]);
       warp.argument_lanes(result)[lane] = argument;
       warp.holds_pointer[result] |= argument != 0;
+      addresses[lane].offset += sizeof(Word);
     });
 }
 

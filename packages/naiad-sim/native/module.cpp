@@ -96,10 +96,11 @@ Code make_code(int warp_size, Register registers, std::uint32_t entry, std::uint
 
 py::tuple launch_code(const Code& code, Dimensions grid, Dimensions block, std::uint32_t shared_bytes,
                       const py::bytes& parameters,
-                      const std::vector<std::tuple<Word, Word, bool>>& ranges,
+                      const std::vector<std::tuple<Word, Word, bool, int>>& ranges,
                       std::uint64_t resident_programs, bool strict_loads, const py::function& host) {
   Launch launch{grid, block, shared_bytes, parameters, {}, resident_programs, strict_loads, {}, {}};
-  for (auto [address, size, writable] : ranges) launch.ranges.push_back({address, size, writable});
+  for (auto [address, size, writable, parameter] : ranges)
+    launch.ranges.push_back({address, size, writable, parameter});
   launch.call_host = [&](int function, const std::vector<Word>& arguments, const Caller& caller) {
     py::gil_scoped_acquire held;
     // A finding must not unwind through Python, so a failed read ends the call and is thrown after.

@@ -1,6 +1,8 @@
 """Runs compiled GPU kernels on the host, checks them and counts what they do."""
 
-from naiad.sim.counts import Counts, Report
+from naiad.backends import Plugin
+from naiad.sim.counts import Counts, Report, record
+from naiad.sim.driver import SimulatorDriver
 from naiad.sim.errors import (
     AddressError,
     DeadlockError,
@@ -37,4 +39,8 @@ __all__ = [
     "ScatterWarning",
     "UninitialisedError",
     "load_ptx",
+    "plugin",
+    "record",
 ]
+
+plugin = Plugin(interface_version=1, compiler=None, driver=SimulatorDriver)

@@ -59,7 +59,7 @@ class Code:
         block: _Triple,
         shared_bytes: int,
         parameters: bytes,
-        ranges: Sequence[tuple[int, int, bool]],
+        ranges: Sequence[tuple[int, int, bool, int]],
         resident_programs: int,
         strict_loads: bool,
         host: Callable[[int, list[int], list[int], Event, Callable[[int, int], bytes]], int],

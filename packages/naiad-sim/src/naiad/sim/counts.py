@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import linecache
 import operator
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -80,3 +82,23 @@ class Report:
             source = linecache.getline(file, line).strip() or file
             lines.append(row(counts, f"{line:4} | {source}"))
         return "\n".join([*lines, row(self.total, "total")])
+
+
+_recordings: ContextVar[tuple[list[Report], ...]] = ContextVar("recordings", default=())
+
+
+@contextmanager
+def record() -> Iterator[list[Report]]:
+    """Collect the report of each simulated launch that this thread makes inside the block."""
+    reports: list[Report] = []
+    token = _recordings.set((*_recordings.get(), reports))
+    try:
+        yield reports
+    finally:
+        _recordings.reset(token)
+
+
+def publish(report: Report) -> Report:
+    for reports in _recordings.get():
+        reports.append(report)
+    return report

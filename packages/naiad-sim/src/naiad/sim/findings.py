@@ -19,6 +19,8 @@ class MemoryRange:
     size: int
     name: str
     writable: bool = True
+    #: The index of the parameter that points into it. By default, any whose value lies in it.
+    parameter: int | None = None
 
 
 @dataclass(frozen=True)

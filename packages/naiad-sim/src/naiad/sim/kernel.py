@@ -13,7 +13,7 @@ import numpy as np
 
 from naiad.sim import _engine
 from naiad.sim.code import WORD, Dimensions, Executable, HostCall
-from naiad.sim.counts import Report
+from naiad.sim.counts import Report, publish
 from naiad.sim.errors import LaunchError
 from naiad.sim.findings import MemoryRange, describe
 
@@ -95,7 +95,7 @@ class Kernel:
             block,
             shared_bytes,
             bytes(parameters),
-            [(each.address, each.size, each.writable) for each in ranges],
+            [(each.address, each.size, each.writable, self._offset_of(each)) for each in ranges],
             math.prod(grid) if cooperative else RESIDENT_PROGRAMS,
             strict_loads,
             call_host,
@@ -106,16 +106,17 @@ class Kernel:
             warning = describe(caution, executable, ranges, warning=True)
             assert isinstance(warning, Warning)
             warnings.warn(warning, stacklevel=2)
-        return Report(self.name, executable.origins, counts)
+        return publish(Report(self.name, executable.origins, counts))
 
     def run(self, grid: Shape, block: Shape, *arguments: Any, **options: Any) -> Report:
         """`launch` with one value for each parameter: a NumPy array, a number or raw bytes."""
+        parameters = self.pack(arguments)
         memory = [
-            _memory_of(argument, parameter.name)
-            for parameter, argument in zip(self.parameters, arguments, strict=False)
+            _memory_of(argument, self.parameters[index].name, index)
+            for index, argument in enumerate(arguments)
             if isinstance(argument, np.ndarray)
         ]
-        return self.launch(grid, block, self.pack(arguments), memory, **options)
+        return self.launch(grid, block, parameters, memory, **options)
 
     def pack(self, arguments: Sequence[Any]) -> bytes:
         """Lay out one value for each parameter. An array gives its address."""
@@ -130,6 +131,9 @@ class Kernel:
                 raise LaunchError(f"{message} {argument!r}")
             packed[parameter.offset : parameter.offset + parameter.size] = raw
         return bytes(packed)
+
+    def _offset_of(self, memory: MemoryRange) -> int:
+        return -1 if memory.parameter is None else self.parameters[memory.parameter].offset
 
     def _check_launch(
         self, grid: Dimensions, block: Dimensions, parameter_bytes: int, shared_bytes: int
@@ -156,11 +160,11 @@ def _dimensions(name: str, shape: Shape) -> Dimensions:
     return x, y, z
 
 
-def _memory_of(array: np.ndarray[Any, Any], name: str) -> MemoryRange:
+def _memory_of(array: np.ndarray[Any, Any], name: str, parameter: int) -> MemoryRange:
     reaches = [(size - 1) * step for size, step in zip(array.shape, array.strides, strict=True)]
     below, above = sum(min(r, 0) for r in reaches), sum(max(r, 0) for r in reaches)
     size = above - below + array.itemsize if array.size else 0
-    return MemoryRange(array.ctypes.data + below, size, name, array.flags.writeable)
+    return MemoryRange(array.ctypes.data + below, size, name, array.flags.writeable, parameter)
 
 
 def _raw_bytes(argument: Any, size: int) -> bytes | None:
