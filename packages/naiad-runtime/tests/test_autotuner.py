@@ -1,5 +1,7 @@
+import gc
 import math
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ from naiad import Config, knobs
 from naiad.runtime import OutOfResources
 from naiad.runtime.errors import AutotunerError
 
-from .kernels import Address
+from .kernels import Address, CudaArray
 
 CONFIGS = [Config({"BLOCK": 8}), Config({"BLOCK": 32}), Config({"BLOCK": 16})]
 
@@ -211,6 +213,34 @@ def test_pruning(tune):
         assert bump.best_config.kwargs["BLOCK"] == chosen
     with pytest.raises(AutotunerError, match="left no configuration"):
         tune(prune_configs_by={"early_config_prune": lambda *_, **__: []})[grid](np.zeros(64), 64)
+
+
+def test_a_skipped_configuration_keeps_no_tensor_alive(tune):
+    bump, x = tune([Config({"BLOCK": 128}), *CONFIGS]), np.zeros(64)
+    bump[grid](x, 64)
+    reference = weakref.ref(x)
+    del x
+    gc.collect()
+    assert bump.failures
+    assert reference() is None
+
+
+def test_bench_times_one_configuration_and_can_be_replaced(tune):
+    bump, x = tune(), np.zeros(64)
+    assert bump._bench(x, 64, config=CONFIGS[0], grid=grid) == [8, 8, 8]
+    assert not x.any()
+    bump._bench = lambda *args, config, **kwargs: [config.kwargs["BLOCK"]]
+    bump[grid](x, 64)
+    assert bump.best_config is CONFIGS[0]
+
+
+def test_another_device_is_tuned_afresh(tune, gpu):
+    bump = tune()
+    for device in ("cuda:0", "cuda:1", "cuda:0"):
+        x = CudaArray(np.zeros(64))
+        x.device, x.dtype = device, "float64"
+        bump[grid](x, 64)
+    assert list(bump.cache) == [(64, "float64"), (64, "float64", "cuda:1")]
 
 
 def test_a_launch_may_not_give_what_is_tuned(tune):

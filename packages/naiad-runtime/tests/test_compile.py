@@ -102,6 +102,12 @@ def test_a_compiled_kernel_never_runs_on_a_broken_promise(backend):
     assert loaded[0] is kernel.function is not loaded[1]
 
 
+def test_overlap_that_only_the_backend_rules_out_is_not_checked(backend, gpu):
+    x, y, _ = map(CudaArray, vectors())
+    compile_add()[(1,)](x, y, x, 8)
+    assert backend.builds == ["add"]
+
+
 def test_a_compiled_kernel_refuses_another_backends_tensors(gpu):
     kernel = compile_add(target=GPUTarget("host", "plain", 1))
     with pytest.raises(ValueError, match="compiled for host, but its tensors are for device"):

@@ -2,6 +2,7 @@
 
 import enum
 import mmap
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -218,6 +219,31 @@ def test_warmup_compiles_what_a_launch_then_finds(backend):
     kernel = add.warmup(torch.float32, naiad.MockTensor(tl.float32), np.dtype("f4"), 8, grid=(1,))
     assert not backend.launches
     assert add[(1,)](*vectors(), 8) is kernel
+
+
+def test_preload_compiles_what_a_hook_recorded(backend):
+    @naiad.jit
+    def put(pair, function: tl.constexpr, rest: tl.constexpr):
+        tl.store(pair.out, function(pair.value).to(rest[0]) + rest[1][0])
+
+    recorded, out = [], np.zeros(1, np.float32)
+    arguments = namedtuple("Pair", "out value")(out, 1), helper, (tl.float32, (0.5,))
+    knobs.runtime.jit_cache_hook = lambda compile, **_: recorded.append(compile) or True
+    put[(1,)](*arguments)
+    knobs.runtime.jit_cache_hook = None
+    kernel = put.preload(recorded[0]["specialization_data"])
+    assert put[(1,)](*arguments) is kernel
+    assert (out[0], backend.builds) == (2.5, ["put"])
+    with pytest.raises(RuntimeError, match=r"is for .*put, not for .*idle"):
+        make_idle().preload(recorded[0]["specialization_data"])
+
+
+def test_used_global_vals_holds_constants_and_no_functions():
+    @naiad.jit
+    def put(out):
+        tl.store(out, helper(1))
+
+    assert put.used_global_vals == {("OFFSET", id(globals())): (OFFSET, globals())}
 
 
 def test_emptying_the_device_cache_forgets_the_kernel():

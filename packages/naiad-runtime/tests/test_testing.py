@@ -57,6 +57,7 @@ def test_assert_close():
 
 def test_cdiv_and_next_power_of_2_work_on_the_host_and_in_kernels():
     assert [naiad.cdiv(n, 4) for n in (0, 1, 4, 5)] == [0, 1, 1, 2]
+    assert type(naiad.cdiv(5, tl.constexpr(4))) is int
     assert [naiad.next_power_of_2(n) for n in (0, 1, 2, 3, 2**40 + 1)] == [0, 1, 2, 4, 2**41]
 
     @naiad.jit

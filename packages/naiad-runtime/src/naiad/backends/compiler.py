@@ -140,6 +140,10 @@ class BaseBackend(ABC):
         given["debug"] = debug
         return self.options_class(**given)
 
+    def parse_attr(self, code: str) -> list[list[Any]]:
+        """The attributes for `ASTSource` that PyTorch's code for an argument stands for."""
+        return [["tt.divisibility", 16]] if "D" in code else []
+
     def significant_options(self, options: Options) -> dict[str, Any]:
         """The options that tell one binary from another."""
         return {

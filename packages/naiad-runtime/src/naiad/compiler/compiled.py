@@ -66,6 +66,16 @@ class Stages(Mapping[str, Any]):
         return len(self._stored | self._views())
 
 
+class _RuntimeHook:
+    """A class attribute that reads the hook of the same name in `knobs.runtime`."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        return getattr(knobs.runtime, self.name)
+
+
 @cache
 def _metadata_type(fields: tuple[str, ...]) -> Any:
     return namedtuple("KernelMetadata", fields)
@@ -81,6 +91,8 @@ class CompiledKernel:
     run: Runner
     n_regs: int
     n_spills: int
+    launch_enter_hook = _RuntimeHook()
+    launch_exit_hook = _RuntimeHook()
 
     def __init__(
         self,
@@ -169,7 +181,7 @@ class CompiledKernel:
             if stream is None:
                 self.run.dispatcher(grid, *args, **kwargs)
             else:
-                hooks = knobs.runtime.launch_enter_hook, knobs.runtime.launch_exit_hook
+                hooks = self.launch_enter_hook, self.launch_exit_hook
                 metadata = self.launch_metadata(grid, stream, *args)
                 self.run.launch(stream, grid, metadata, *hooks, args, kwargs)
 

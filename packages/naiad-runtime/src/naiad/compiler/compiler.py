@@ -133,6 +133,7 @@ def build(src: Source, backend: BaseBackend, options: Options) -> CompiledKernel
             function.facts = dict(zip(function.body.arguments, src.facts(backend), strict=True))
             frontend_time = _microseconds_since(start)
             metadata = {"name": src.name, "hash": key, "shared": 0, **vars(options)}
+            metadata["cluster_dims"] = options.num_ctas, 1, 1
             # Unlike the cache's key, this survives an edit to the compiler.
             folder = _request_key(src, backend, options)[:32]
             asm, stage_times = run_stages(function, backend, options, metadata, f"{folder}/{stem}")

@@ -94,8 +94,9 @@ class Runner:
             raise ValueError(
                 f"{kernel.name}() is compiled for {target.backend}, but its tensors are for {found}"
             )
-        if not self._keeps_promises(call):
-            kernel = self._generalize(call.is_wide or kernel.options.wide_offsets)
+        wide = kernel.options.wide_offsets or (call.is_wide and self._has_source())
+        if wide != kernel.options.wide_offsets or not self._keeps_promises(call):
+            kernel = self._generalize(wide)
         check_launchable(kernel, call)
         loaded = kernel.load(on, call.device)
         return Choice(kernel, loaded, loaded.entry, (), kernel.backend.divisibility)
@@ -119,33 +120,42 @@ class Runner:
         if len(call.slots) != len(kernel.metadata.argument_types):
             raise TypeError(f"{kernel.name}() is given a descriptor of another rank")
 
+    def _has_source(self) -> bool:
+        """PyTorch strips the function from a kernel that it pickles."""
+        function = self.kernel.src.fn
+        return function is None or function.fn is not None
+
     def _keeps_promises(self, call: Call) -> bool:
-        kernel = self.kernel
-        src, backend = kernel.src, kernel.backend
-        facts = src.facts(backend)
-        for (path, _), fact, slot in zip(src.arguments(), facts, call.slots, strict=True):
+        src, backend = self.kernel.src, self.kernel.backend
+        # A group that only the backend assumes is no promise: such kernels run as in Triton.
+        groups = {}
+        arguments = zip(src.arguments(), src.facts(backend), call.slots, strict=True)
+        for index, ((path, _), facts, slot) in enumerate(arguments):
             # The dispatcher tells calls apart only up to the backend's divisibility.
-            if slot.bits % min(fact.divisibility, backend.divisibility):
+            if slot.bits % min(facts.divisibility, backend.divisibility):
                 return False
             if path in src.constants and not slot.is_one:
                 return False
-        for index in kernel.metadata.written_arguments:
-            sharing = (
-                i for i, slot in enumerate(call.slots) if slot.group == call.slots[index].group
-            )
-            groups = {facts[i].alias_group for i in sharing} - {None}
-            if facts[index].alias_group is not None and len(groups) > 1:
-                return False
-        return kernel.options.wide_offsets or not call.is_wide
+            is_promised = any(name == ALIAS_GROUP for name, _ in src.attrs.get(path, ()))
+            if is_promised and facts.alias_group is not None:
+                if slot.bounds is None:
+                    return False
+                groups[index] = facts.alias_group
+        return all(
+            groups[written] == groups[other]
+            for written in groups.keys() & self.kernel.metadata.written_arguments
+            for other in groups
+            if call.slots[written].group == call.slots[other].group
+        )
 
     def _generalize(self, wide: bool) -> CompiledKernel:
         """The same kernel, compiled with no promise about any argument's value."""
         kernel = self.kernel
         if wide not in self._general:
-            if kernel.src.fn is not None and kernel.src.fn.fn is None:
+            if not self._has_source():
                 raise ValueError(
                     f"{kernel.name}() was compiled for arguments with other alignment, overlap or "
-                    "sizes, and its source is gone"
+                    "values, and its source is gone"
                 )
             src = copy.copy(kernel.src)
             paths = [path for path, _ in src.arguments()]

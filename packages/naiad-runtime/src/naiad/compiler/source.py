@@ -136,7 +136,8 @@ class ASTSource(Source):
     def hash(self) -> str:
         constants = sorted((path, frontend.constant_key(v)) for path, v in self.constants.items())
         loose_globals = knobs.compilation.allow_non_constexpr_globals
-        return digest(self.fn.cache_key, self.name, self.signature, constants, loose_globals)
+        types = frontend.constant_key(tuple(self.signature.values()))
+        return digest(self.fn.cache_key, self.name, types, constants, loose_globals)
 
     def lower(self, backend: BaseBackend, options: Options) -> Function:
         function, self.lowered = self.lowered, None

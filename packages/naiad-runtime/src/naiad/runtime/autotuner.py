@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from numbers import Number
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from naiad import knobs
 from naiad.runtime import locks
@@ -14,6 +14,9 @@ from naiad.runtime.config import Config
 from naiad.runtime.errors import AutotunerError, OutOfResources, PTXASError
 from naiad.runtime.jit import JITFunction, KernelInterface
 from naiad.runtime.tensors import TensorWrapper
+
+if TYPE_CHECKING:
+    from naiad.runtime.tuning import Tuning
 
 __all__ = [
     "Autotuner",
@@ -27,20 +30,28 @@ __all__ = [
 
 _PLAIN_TYPES = frozenset({int, bool, float, str, type(None)})
 
+_ABSENT = object()
+
 # NumPy takes microseconds to spell a dtype.
 _spell = lru_cache(maxsize=256, typed=True)(str)
 
 
-def _is_tensor(value: Any) -> bool:
-    # NumPy's scalars have a dtype too.
-    return hasattr(value, "dtype") and not isinstance(value, Number)
+@lru_cache(maxsize=256)
+def _is_number(cls: type) -> bool:
+    return issubclass(cls, Number)
+
+
+def _dtype_of(value: Any) -> str | None:
+    """A tensor's dtype as text. NumPy's scalars have one too, but are no tensors."""
+    dtype = getattr(value, "dtype", None)
+    return None if dtype is None or _is_number(value.__class__) else _spell(dtype)
 
 
 def _key_of(value: Any) -> Any:
     """A hashable value that holds no tensor."""
     if isinstance(value, tuple | list):
         return tuple(map(_key_of, value))
-    return tuple(getattr(value, "shape", ())) if _is_tensor(value) else value
+    return tuple(getattr(value, "shape", ())) if _dtype_of(value) else value
 
 
 def _jit_function(kernel: Any) -> JITFunction:
@@ -102,6 +113,9 @@ class Autotuner(KernelInterface):
         self.failures: dict[Config, Exception] = {}
         #: The positional arguments by name, while configurations are pruned and timed.
         self.nargs: dict[str, Any] | None = None
+        self._positions = {name: position for position, name in enumerate(arg_names)}
+        self._first_device: object = _ABSENT
+        self._tuning: Tuning | None = None
 
     def name_arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         named = dict(zip(self.arg_names, args, strict=False))
@@ -117,35 +131,33 @@ class Autotuner(KernelInterface):
                 else:
                     memory[...] = 0
 
-    def _tuning_key(self, named: Mapping[str, Any]) -> tuple[Any, ...]:
-        """The values of `keys`, every tensor's dtype, and the device unless it is the host."""
-        key = [
-            value if type(value := named[name]) in _PLAIN_TYPES else _key_of(value)
-            for name in self.keys
-            if name in named
-        ]
-        tensor: Any = None
-        for name in self.arg_names:
-            value = named.get(name)
-            if type(value) not in _PLAIN_TYPES and _is_tensor(value):
+    def _tuning_key(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """The values of `keys`, each tensor's dtype, and the device unless it is the first seen."""
+        key, count = [], len(args)
+        for name in self.keys:
+            position = self._positions.get(name, count)
+            value = args[position] if position < count else kwargs.get(name, _ABSENT)
+            if value is not _ABSENT:
+                key.append(value if type(value) in _PLAIN_TYPES else _key_of(value))
+        tensor = None
+        for value in (*args, *kwargs.values()):
+            if type(value) not in _PLAIN_TYPES and (spelling := _dtype_of(value)):
                 tensor = value
-                key.append(_spell(tensor.dtype))
-        # PyTorch answers `is_cpu` faster than it spells a device.
-        device = (
-            "cpu" if getattr(tensor, "is_cpu", False) else str(getattr(tensor, "device", "cpu"))
-        )
-        if device != "cpu":
-            key.append(device)
+                key.append(spelling)
+        device = getattr(tensor, "device", None)
+        if self._first_device is _ABSENT:
+            self._first_device = device
+        elif device != self._first_device and str(device) != str(self._first_device):
+            key.append(str(device))
         return tuple(key)
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         if kwargs.get("warmup"):
             return self._compile_all(args, kwargs)[0]
-        config: Config | None = self.configs[0]
+        config = self.configs[0]
         if len(self.configs) > 1:
-            key = self._tuning_key(self.name_arguments(args, kwargs))
+            key = self._tuning_key(args, kwargs)
             config = self.cache.get(key) or self._tune(key, args, kwargs)
-        assert config is not None
         self.best_config = config
         return self.launch(config, args, kwargs)
 
@@ -168,12 +180,12 @@ class Autotuner(KernelInterface):
             if key in self.cache:
                 return self.cache[key]
             start = time.perf_counter()
-            tuning = Tuning(self, args, kwargs)
+            tuning = self._tuning = Tuning(self, args, kwargs)
             self.nargs = self.name_arguments(args, {})
             try:
                 best = tuning.choose(self.prune_configs(kwargs), key)
             finally:
-                self.nargs = None
+                self.nargs = self._tuning = None
                 self.configs_timings, self.failures = tuning.timings, tuning.failures
             self.bench_time = time.perf_counter() - start
             self.pre_hook(self.name_arguments(args, kwargs) | best.all_kwargs(), reset_only=True)
@@ -193,6 +205,15 @@ class Autotuner(KernelInterface):
                     cache_hit=tuning.from_disk,
                 )
             return best
+
+    def _bench(self, *args: Any, config: Config, **kwargs: Any) -> list[float]:
+        """Time one configuration. Subclasses override this, and libraries call it."""
+        from naiad.runtime.tuning import Tuning
+
+        with locks.tuning:
+            if self._tuning:
+                return self._tuning.time(config)
+            return Tuning(self, args, kwargs | {"warmup": False}).time_alone(config)
 
     def prune_configs(self, kwargs: Mapping[str, Any]) -> list[Config]:
         """The configurations that are worth timing for the arguments in `nargs` and `kwargs`."""

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 # Where memory is: a GPU's index, or one of these.
 HOST, SOME_GPU, ANYWHERE = -1, -2, -3
 
+#: A dict or a closure cell, a key, and the very object that it must hold.
+Guard = tuple[Any, Any, Any]
+
 
 class Parameter(NamedTuple):
     name: str
@@ -63,8 +66,8 @@ class Choice(NamedTuple):
     kernel: CompiledKernel
     loaded: LoadedKernel
     entry: object
-    #: The choice stands while each dict's entry, or cell, holds the very object given.
-    guards: tuple[tuple[Any, Any, Any], ...]
+    #: The choice stands for as long as these hold.
+    guards: tuple[Guard, ...]
     divisibility: int
 
 

@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, overload
+from weakref import WeakSet
 
 from naiad.frontend import MISSING, ConstexprFunction, KernelFunction, constexpr_function
 from naiad.ir.errors import CompilationError
+from naiad.language import constexpr, dtype
 from naiad.runtime._dispatch import Dispatcher, subscript
 from naiad.runtime.calls import Call, Choice, Parameter
 from naiad.runtime.driver import driver
@@ -25,6 +27,7 @@ __all__ = [
     "KernelInterface",
     "MockTensor",
     "TensorWrapper",
+    "all_kernels",
     "constexpr_function",
     "get_device_key",
     "jit",
@@ -34,6 +37,9 @@ __all__ = [
 
 #: Collects each warm-up's call and kernel. The autotuner sees through any wrapper with it.
 warmups: ContextVar[list[tuple[Call, CompiledKernel]]] = ContextVar("warmups")
+
+#: Where `preload` looks for a function that was passed as a constant.
+all_kernels: WeakSet[JITFunction] = WeakSet()
 
 
 def get_device_key() -> str:
@@ -90,9 +96,19 @@ class JITFunction(KernelFunction, KernelInterface):
         #: Which IR arguments each specialisation writes.
         self.written_arguments: dict[str, list[int]] = {}
         self._namer = repr
-        # PyTorch saves and restores these around pickling.
-        self.used_global_vals: dict[Any, Any] | None = {}
+        # PyTorch saves and restores this around pickling.
         self._hash_lock: object = None
+        all_kernels.add(self)
+
+    @cached_property
+    def used_global_vals(self) -> dict[tuple[str, int], tuple[Any, Any]]:
+        """The constants that the kernel takes from modules, as first seen, each with its holder."""
+        return {
+            (name, id(holder)): (value, holder)
+            for holder, name, value in self.dependencies().bindings
+            if isinstance(holder, dict) and "__name__" in holder and "__spec__" in holder
+            if isinstance(value, constexpr | dtype | int | float | str | tuple)
+        }
 
     def repr(self, specialization: Any) -> str:
         """The name of the compiled kernel."""
@@ -149,6 +165,12 @@ class JITFunction(KernelFunction, KernelInterface):
         if compiled is not None:
             warmups.get([]).append((call, compiled))
         return compiled
+
+    def preload(self, specialization_data: str) -> CompiledKernel | None:
+        """Compile what the `specialization_data` that a jit hook was given describes."""
+        from naiad.runtime.selection import preload
+
+        return preload(self, specialization_data)
 
     # `subscript` goes straight to the dispatcher for as long as `run` is the method above.
     _plain_run = staticmethod(run)

@@ -7,10 +7,10 @@ written. Those are copied once, and put back before each trial and at the end.
 from __future__ import annotations
 
 import math
-import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from naiad import knobs
@@ -18,7 +18,7 @@ from naiad.backends import DriverBase
 from naiad.frontend import constant_key
 from naiad.ir.errors import CompilationError
 from naiad.runtime.cache import digest, load_entry, store_entry
-from naiad.runtime.calls import Call
+from naiad.runtime.calls import HOST, Call
 from naiad.runtime.config import Config
 from naiad.runtime.driver import driver
 from naiad.runtime.errors import AutotunerError, OutOfResources, PTXASError
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 QUANTILES = (0.5, 0.2, 0.8)
 
+_NEVER = [math.inf] * len(QUANTILES)
 _CANNOT_COMPILE = (CompilationError, OutOfResources, PTXASError)
 _MILLISECONDS_PER_CONFIG = 20
 _MOST_TRIALS = 100
@@ -58,6 +59,7 @@ class Tuning:
         self.failures: dict[Config, Exception] = {}
         self.from_disk = False
         self._snapshot = Snapshot()
+        self._place = HOST
 
     def choose(self, configs: list[Config], key: tuple[Any, ...]) -> Config:
         try:
@@ -71,8 +73,23 @@ class Tuning:
             error = self.failures[configs[0]]
             error.add_note(f"all {len(configs)} configurations failed; this is for {configs[0]}")
             raise error
-        self.timings |= {config: [math.inf] * len(QUANTILES) for config in self.failures}
+        self.timings |= dict.fromkeys(self.failures, _NEVER)
         return min(usable, key=lambda config: self.timings.get(config, []))
+
+    def time_alone(self, config: Config) -> list[float]:
+        """Time a configuration outside a search. One that cannot be timed takes forever."""
+        try:
+            candidates = self._compile_all([config])
+            return self.time(config) if candidates and self._save_arguments(candidates) else _NEVER
+        except _CANNOT_COMPILE:
+            return _NEVER
+        finally:
+            self._snapshot.restore()
+
+    def _skip(self, configs: list[Config], error: Exception) -> None:
+        # The reason is kept for good, and a traceback would keep the tensors with it.
+        error.__traceback__ = error.__context__ = error.__cause__ = None
+        self.failures |= dict.fromkeys(configs, error)
 
     def _named(self, config: Config) -> dict[str, Any]:
         return self.tuner.name_arguments(self.args, self.kwargs) | config.all_kwargs()
@@ -88,13 +105,14 @@ class Tuning:
             try:
                 self.tuner.launch(config, self.args, self.kwargs | {"warmup": True})
             except _CANNOT_COMPILE as error:
-                self.failures[config] = error
+                self._skip([config], error)
                 continue
             finally:
                 warmups.reset(token)
             if not compiled:
                 self.failures[config] = AutotunerError("jit_cache_hook declined to compile it")
                 continue
+            self._place = compiled[0][0].place
             # The grid may depend on the values even where the code does not.
             values = {name: constant_key(value) for name, value in config.kwargs.items()}
             for name in compiled[0][1].backend.ignored_options:
@@ -140,16 +158,21 @@ class Tuning:
         self.from_disk = entry is not None
         for position, candidate in enumerate(candidates):
             try:
-                timing = entry.record[position] if entry else self._time(candidate)
+                if entry:
+                    timing = entry.record[position]
+                else:
+                    config = candidate.configs[0]
+                    timing = self.tuner._bench(*self.args, config=config, **self.kwargs)
             except _CANNOT_COMPILE as error:
-                self.failures |= dict.fromkeys(candidate.configs, error)
-                timing = [math.inf] * len(QUANTILES)
+                self._skip(candidate.configs, error)
+                timing = _NEVER
             self.timings |= dict.fromkeys(candidate.configs, timing)
         if is_stored and not entry:
             store_entry(disk_key, "timings", [self.timings[c.configs[0]] for c in candidates], {})
 
-    def _time(self, candidate: _Candidate) -> list[float]:
-        tuner, config = self.tuner, candidate.configs[0]
+    def time(self, config: Config) -> list[float]:
+        """Milliseconds at each of `QUANTILES`. The arguments must have been saved."""
+        tuner = self.tuner
         named = self._named(config)
         keywords = self.kwargs | config.all_kwargs()
 
@@ -168,9 +191,8 @@ class Tuning:
             tuner.post_hook(named, exception=None)
 
         if tuner.do_bench is None:
-            call = candidate.compiled[0][0]
-            on = driver.for_place(call.place)
-            with on.on_device(call.device):
+            on = driver.for_place(self._place)
+            with on.on_device(max(self._place, 0)):
                 return self._time_briefly(launch, prepare, on)
 
         def trial() -> None:
@@ -189,10 +211,10 @@ class Tuning:
             return quantiles_of([first], QUANTILES)
         if self.tuner.num_warmups:
             time_calls(launch, min(int(self.tuner.num_warmups / first), _MOST_TRIALS), prepare)
-        start = time.perf_counter()
+        start = perf_counter()
         samples = time_calls(launch, 1, prepare)
         # Restoring counts against the budget too.
-        cost = (time.perf_counter() - start) * 1e3
+        cost = (perf_counter() - start) * 1e3
         best = min((timing[0] for timing in self.timings.values()), default=math.inf)
         if min(first, samples[0]) < best * _HOPELESS_RATIO:
             budget = self.tuner.num_reps or _MILLISECONDS_PER_CONFIG
