@@ -24,14 +24,14 @@ struct Access {
 struct Axis {
   int64_t size;
   int64_t stride;     // In bytes.
-  int64_t low, high;  // The positions from `low` up to `high` are live.
+  int64_t count;      // How many positions the box has, of the tile's `size`.
+  int64_t low, high;  // Of those, the ones from `low` up to `high` are live.
 };
 
 // An access whose addresses are linear in the index, and whose live lanes form a box.
 struct Box {
   Access access;
-  int64_t address;      // Of the element at index zero.
-  int64_t first, last;  // Only this range of the last axis is wanted.
+  int64_t address;  // Of the box's first element, whose copy is at `access.tile`.
   int64_t rank;
 
   // The axes follow in memory.

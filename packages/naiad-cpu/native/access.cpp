@@ -81,28 +81,26 @@ class Mover {
   void move_axes(const Box &box, int64_t axis, char *tile, int64_t elements, uint64_t address,
                  bool live) {
     const Axis *axes = box.axes();
-    if (box.rank == 1) return move_plane(box, {1, 0, 0, 1}, axes[0], tile, address, live);
-    if (axis == box.rank - 2) return move_plane(box, axes[axis], axes[axis + 1], tile, address, live);
+    if (box.rank == 1) return move_plane({1, 0, 1, 0, 1}, axes[0], tile, address, live);
+    if (axis == box.rank - 2) return move_plane(axes[axis], axes[axis + 1], tile, address, live);
     const Axis &outer = axes[axis];
     const int64_t inner = elements / outer.size;
-    for (int64_t i = 0; i < outer.size; ++i) {
+    for (int64_t i = 0; i < outer.count; ++i) {
       move_axes(box, axis + 1, tile + i * inner * kSize, inner, address + i * outer.stride,
                 live && outer.low <= i && i < outer.high);
     }
   }
 
-  void move_plane(const Box &box, Axis rows, Axis columns, char *data, uint64_t address,
-                  bool live) {
+  void move_plane(Axis rows, Axis columns, char *data, uint64_t address, bool live) {
     const Plane tile{data, columns.size * kSize, kSize};
-    const int64_t left = std::max(columns.low, box.first), right = std::min(columns.high, box.last);
+    const int64_t left = columns.low, right = std::min(columns.high, columns.count);
     live = live && left < right;
-    const bool full_width = left == box.first && right == box.last;
-    for (int64_t row = 0; kLoads && row < rows.size; ++row) {
+    for (int64_t row = 0; kLoads && row < rows.count; ++row) {
       if (!live || row < rows.low || row >= rows.high) {
-        pad(tile.at(row, box.first), box.last - box.first);
-      } else if (!full_width) {
-        pad(tile.at(row, box.first), left - box.first);
-        pad(tile.at(row, right), box.last - right);
+        pad(tile.at(row, 0), columns.count);
+      } else if (right - left < columns.count) {
+        pad(tile.at(row, 0), left);
+        pad(tile.at(row, right), columns.count - right);
       }
     }
     if (!live) return;

@@ -10,7 +10,8 @@ class Pack(Op):
     """Lay out a dot's right operand in the order that the micro-kernel reads it.
 
     The columns are cut into panels of `width`. A panel holds its rows one after the other, with
-    every `group` rows interleaved. The unused end of the last panel is undefined.
+    every `group` rows interleaved. A spare row after each panel keeps them from competing for the
+    same cache sets. It is undefined, like the unused end of the last panel.
     """
 
     source: Value
@@ -21,7 +22,7 @@ class Pack(Op):
         *batch, rows, columns = self.source.shape
         self.require(rows % self.group == 0, "whole groups of rows")
         panels = -(-columns // self.width)
-        shape = (*batch, panels, rows // self.group, self.width * self.group)
+        shape = (*batch, panels, rows // self.group + 1, self.width * self.group)
         return self.source.type.with_shape(shape)
 
 

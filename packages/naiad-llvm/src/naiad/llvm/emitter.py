@@ -62,7 +62,7 @@ class Reg(NamedTuple):
         return scalar if self.lanes == 1 else f"v{self.lanes}{scalar}"
 
 
-def const(value: int | float, scalar: str = "i64", lanes: int = 1) -> Reg:
+def const(value: float, scalar: str = "i64", lanes: int = 1) -> Reg:
     """A constant in every lane. Integers wrap; a `float` must be within that type's range."""
     known = None
     if scalar in ("float", "double"):
@@ -154,11 +154,11 @@ class Emitter:
         self._scopes[depth].lines.append(f"  {name} = {text}{self.annotation}")
         return Reg(scalar, lanes, name, depth)
 
-    def like(self, model: Reg, value: Reg | int | float) -> Reg:
+    def like(self, model: Reg, value: Reg | float) -> Reg:
         """`value`, where a Python number becomes a constant of `model`'s type."""
         return value if isinstance(value, Reg) else const(value, model.scalar, model.lanes)
 
-    def binary(self, opcode: str, lhs: Reg, rhs: Reg | int | float) -> Reg:
+    def binary(self, opcode: str, lhs: Reg, rhs: Reg | float) -> Reg:
         """A division is moved and shared like the rest, so its divisor must be safe anywhere."""
         rhs = self.like(lhs, rhs)
         if opcode in _FOLDS and lhs.known is not None:
@@ -173,14 +173,14 @@ class Emitter:
                 return rhs
         return self.pure(lhs.scalar, lhs.lanes, f"{opcode} {lhs}, {rhs.name}", lhs, rhs)
 
-    def compare(self, predicate: str, lhs: Reg, rhs: Reg | int | float) -> Reg:
+    def compare(self, predicate: str, lhs: Reg, rhs: Reg | float) -> Reg:
         rhs = self.like(lhs, rhs)
         if lhs.known is not None and rhs.known is not None and predicate in _COMPARISONS:
             return const(_COMPARISONS[predicate](lhs.known, rhs.known), "i1", lhs.lanes)
         opcode = "fcmp" if lhs.scalar in _FLOAT_BITS else "icmp"
         return self.pure("i1", lhs.lanes, f"{opcode} {predicate} {lhs}, {rhs.name}", lhs, rhs)
 
-    def select(self, condition: Reg, if_true: Reg, if_false: Reg | int | float) -> Reg:
+    def select(self, condition: Reg, if_true: Reg, if_false: Reg | float) -> Reg:
         if_false = self.like(if_true, if_false)
         if condition.known is not None or if_true == if_false:
             return if_true if condition.known else if_false

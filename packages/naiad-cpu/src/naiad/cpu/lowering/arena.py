@@ -1,5 +1,6 @@
 """Places tiles in a thread's arena while compiling, reusing memory so that it stays in cache."""
 
+import sys
 from bisect import insort
 
 _CACHE_LINE = 64
@@ -20,6 +21,13 @@ class Arena:
             offset = end
         insort(self._taken, (offset, offset + size, until))
         self.size = max(self.size, offset + size)
+        return offset
+
+    def reserve(self, size: int) -> int:
+        """The offset of memory that nothing else has used or will use."""
+        offset = self.size
+        self.size += -(-size // _CACHE_LINE) * _CACHE_LINE
+        self._taken.append((offset, self.size, sys.maxsize))
         return offset
 
     def release_before(self, time: int) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from naiad.ir import Element, Shape
@@ -16,12 +16,21 @@ ZERO = const(0)
 _SHUFFLED_STRIDE = 4
 
 
+@dataclass(eq=False)
+class Stretch:
+    """A part of a row that crosses no split. Ragged tiles add theirs as a loop's body reads them."""
+
+    start: Reg
+    splits: list[Reg] = field(default_factory=list)
+
+
 class Index(NamedTuple):
     """`lanes` consecutive positions along `axis`, starting from `at`. One lane has no axis."""
 
     at: tuple[Reg, ...] = ()
     axis: int | None = None
     lanes: int = 1
+    stretch: Stretch | None = None
 
     @classmethod
     def corner(cls, rank: int) -> Index:
@@ -38,7 +47,7 @@ class Index(NamedTuple):
         at = tuple(ZERO if axis is None else self.at[axis] for axis in axes)
         if self.axis is None or self.axis not in axes:
             return Index(at)
-        return Index(at, axes.index(self.axis), self.lanes)
+        return Index(at, axes.index(self.axis), self.lanes, self.stretch)
 
 
 def stored_type(element: Element) -> str:
@@ -128,6 +137,8 @@ class SplitBuffer(Buffer):
 
     def address(self, e: Emitter, index: Index) -> Reg:
         column, row = index.at[self.axis], index.moved(self.axis, ZERO)
-        before = e.compare("slt", column, self.split)
+        if index.stretch:
+            index.stretch.splits.append(self.split)
+        before = e.compare("slt", index.stretch.start if index.stretch else column, self.split)
         start = e.select(before, super().address(e, row), self.rest.address(e, row))
         return advance(e, start, e.binary("mul", column, self.element.bytes))

@@ -72,21 +72,27 @@ class _Reduction:
         for target, total in zip(self.targets, totals, strict=False):
             target.write(self.e, index.through(remaining), total)
 
-    def accumulate(self, index: Index, stop: Reg | int, step: int) -> tuple[list[Reg], Reg]:
+    def accumulate(
+        self, index: Index, lanes: int, row_length: Reg | None = None
+    ) -> tuple[list[Reg], Reg]:
         """Combine vectors along the axis. Also gives the last one read of the first source."""
         op, e, identity = self.op, self.e, _identity(self.op)
 
-        def trip(position: Reg, carried: list[Reg]) -> Values:
-            values, first = self.read(index.moved(op.axis, position)), e.compare("eq", position, 0)
+        def step(at: Index, carried: list[Reg]) -> Values:
+            values, first = self.read(at), e.compare("eq", at.at[op.axis], 0)
             if identity is not None and first.known is None:
                 return [*self.cx.apply(op.combiner, [carried[0], *values]), values[0]]
             return [*_combine_unless_first(self.cx, op, first, carried[:-1], values), values[0]]
 
-        inits = _blank(op, index.lanes)
+        inits = _blank(op, lanes)
         if identity is not None:
             assert isinstance(op.sources[0].element, Number)
-            inits = [constant(identity, op.sources[0].element, index.lanes)]
-        *totals, last = e.loop(0, stop, step, trip, [*inits, inits[0]])
+            inits = [constant(identity, op.sources[0].element, lanes)]
+        size, inits = self.shape[op.axis], [*inits, inits[0]]
+        if row_length:
+            *totals, last = self.cx.steps(index, op.axis, size, lanes, row_length, step, inits)
+        else:
+            *totals, last = e.loop(0, size, 1, lambda k, c: step(index.moved(op.axis, k), c), inits)
         return totals, last
 
     def across_lanes(self, vectors: Values) -> Values:
@@ -106,8 +112,7 @@ class _Reduction:
         cx, op, size = self.cx, self.op, self.shape[self.op.axis]
         lanes, left_over = cx.cut(size, self.widest)
         length = cx.row_length(op)
-        vector = index.vector(op.axis, const(0), lanes)
-        vectors, last = self.accumulate(vector, length or size - left_over, lanes)
+        vectors, last = self.accumulate(index, lanes, length or const(size - left_over))
         totals = self.across_lanes(vectors)
         if left_over:
             rest = self.read(index.vector(op.axis, const(size - left_over), left_over))
@@ -127,7 +132,7 @@ class _Reduction:
         return e.select(e.compare("eq", skipped, 0), total, with_tail)
 
     def across_rows(self, index: Index) -> None:
-        self.finish(index, self.accumulate(index, self.shape[self.op.axis], 1)[0])
+        self.finish(index, self.accumulate(index, index.lanes)[0])
 
 
 @lower.register

@@ -9,7 +9,8 @@ from typing import Any
 
 from naiad.cpu import abi
 from naiad.cpu.lowering.arena import Arena
-from naiad.cpu.lowering.buffers import Buffer, Index, advance, dense_strides
+from naiad.cpu.lowering.buffers import ZERO, Buffer, Index, Stretch, advance, dense_strides
+from naiad.cpu.lowering.prefetch import Stream
 from naiad.cpu.planning import Plan
 from naiad.cpu.reports import describe_site
 from naiad.ir import Op, Region, Shape, Type, Value
@@ -45,6 +46,10 @@ class Context:
         self.work = 0
         self.polls = False
         self.now = 0
+        #: The tiles to come that nothing has prefetched yet.
+        self.streams: list[Stream] = []
+        #: The last time at which a ragged tile of each width is in use.
+        self.ragged_until: dict[int, int] = {}
         self._applying = 0
 
     # Regions
@@ -85,6 +90,10 @@ class Context:
         self.buffers[tile] = buffer
         return buffer
 
+    def lasting_word(self) -> Reg:
+        """The address of a word that keeps its value between trips and between programs."""
+        return advance(self.e, ARENA, self.arena.reserve(abi.WORD))
+
     def word(self, base: Reg, position: Reg | int, scalar: str = "i64") -> Reg:
         """Read a word that does not change while the program runs."""
         offset = self.e.binary("mul", self.e.like(const(0), position), abi.WORD)
@@ -122,6 +131,39 @@ class Context:
         self.e.loop(0, shape[axes[0]], 1, trip)
         return None
 
+    def steps(
+        self,
+        row: Index,
+        axis: int,
+        size: int,
+        lanes: int,
+        stop: Reg,
+        body: Callable[[Index, list[Reg]], Values | None],
+        inits: Values = (),
+    ) -> list[Reg]:
+        """Call `body` for the vectors of a row of `size` up to `stop`, which is positive."""
+        e = self.e
+        if lanes in (1, size) or self.ragged_until.get(size, -1) < self.now:
+            return e.loop(0, stop, lanes, lambda at, c: body(row.vector(axis, at, lanes), c), inits)
+
+        # Each ragged tile then chooses its memory once for a stretch, not at every step.
+        def one_stretch(outer: list[Reg]) -> tuple[Reg, Values]:
+            stretch = Stretch(outer[0])
+
+            def step(values: list[Reg]) -> tuple[Reg, Values]:
+                index = row.vector(axis, values[0], lanes)._replace(stretch=stretch)
+                following, end = body(index, values[1:]) or (), stop
+                for split in dict.fromkeys(stretch.splits):
+                    ahead = e.compare("sgt", split, stretch.start)
+                    end = e.select(ahead, e.intrinsic("smin", end, split), end)
+                position = e.binary("add nsw", values[0], lanes)
+                return e.compare("slt", position, end), [position, *following]
+
+            reached = e.repeat(outer, step)
+            return e.compare("slt", reached[0], stop), reached
+
+        return e.repeat([ZERO, *inits], one_stretch)[1:]
+
     def sweep(
         self,
         shape: Shape,
@@ -141,8 +183,8 @@ class Context:
         lanes, left_over = self.cut(size, widest)
 
         def row(index: Index) -> None:
-            stop = row_length or size - left_over
-            self.e.loop(0, stop, lanes, lambda at, _: body(index.vector(axis, at, lanes)))
+            stop = row_length or const(size - left_over)
+            self.steps(index, axis, size, lanes, stop, lambda at, _: body(at))
             if left_over:
                 body(index.vector(axis, const(size - left_over), left_over))
 

@@ -15,9 +15,11 @@ from naiad.cpu import microkernels
 from naiad.cpu.lowering.buffers import ZERO, Index, advance, stored_type
 from naiad.cpu.lowering.context import Context, lower
 from naiad.cpu.lowering.formulas import Reader
+from naiad.cpu.lowering.prefetch import prefetch_share, take_streams
 from naiad.cpu.ops import Pack, PackedDot
 from naiad.ir import Number
 from naiad.llvm.emitter import Reg, Values, const
+from naiad.llvm.expressions import Expr
 
 
 def _each_panel(cx: Context, columns: int, width: int, body: Callable[[Reg, int], None]) -> None:
@@ -76,6 +78,7 @@ class _Product:
         self.register_lanes = microkernels.register_lanes(cx.features, sums)
         self.width = op.panels.shape[-1] // self.instruction.group
         self.height = microkernels.block_height(cx.features, sums, self.width)
+        self.streams = take_streams(cx)
 
     def matrix(self, corner: Index) -> None:
         rows, columns = self.op.result.shape[-2:]
@@ -86,6 +89,13 @@ class _Product:
                 _each_panel(self.cx, columns, self.width, partial(self.block, place, height))
 
             self.e.loop(start, end, height, band)
+
+    def prefetch(self, top: Reg, panel: Reg) -> None:
+        """Spread the loop's next tiles over the blocks of this product."""
+        panels, bands = self.op.panels.shape[-3], self.op.result.shape[-2] // self.height
+        band = Expr(self.e, top).binary("udiv", self.height)
+        part = band * panels + Expr(self.e, panel)
+        prefetch_share(self.cx, self.streams, part, max(bands, 1) * panels)
 
     def block(self, top: Index, height: int, panel: Reg, width: int) -> None:
         e, op, group = self.e, self.op, self.instruction.group
@@ -99,10 +109,11 @@ class _Product:
             for row in rows
             for start, lanes in registers
         ]
+        unroll = math.gcd(op.a.shape[-1] // group, 2)
         a_rows = [self.a.address(e, row) for row in rows]
         b_panel = self.panels.address(e, Index((*top.at[:-2], panel, ZERO, ZERO)))
 
-        def step(k: Reg, sums: list[Reg]) -> Values:
+        def step(k: Reg, sums: list[Reg]) -> list[Reg]:
             b_row = advance(e, b_panel, e.binary("mul", k, self.width * self.lane_bytes))
             b = [
                 self.panels.load(
@@ -119,9 +130,15 @@ class _Product:
                     updated.append(self.instruction.emit(e, old, e.splat(a, part.lanes), part))
             return updated
 
+        def steps(k: Reg, sums: list[Reg]) -> Values:
+            for offset in range(unroll):
+                sums = step(e.binary("add", k, offset), sums)
+            return sums
+
+        self.prefetch(top.at[row_axis], panel)
         reader = Reader(self.cx)
         inits = [reader.vector(op.acc, place) for place in places]
-        totals = e.loop(0, op.a.shape[-1] // group, 1, step, inits)
+        totals = e.loop(0, op.a.shape[-1] // group, unroll, steps, inits)
         for place, total in zip(places, totals, strict=True):
             self.target.write(e, place, total)
 

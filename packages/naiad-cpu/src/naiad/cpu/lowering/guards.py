@@ -10,26 +10,51 @@ from naiad.cpu.lowering.context import Context
 from naiad.cpu.lowering.formulas import Reader
 from naiad.ir import Shape
 from naiad.ir.addresses import View, boxes
-from naiad.ir.addresses.strides import Stride, Strides
+from naiad.ir.addresses.strides import Stride, Strides, constant_of
 from naiad.llvm.emitter import const
 from naiad.llvm.expressions import Expr, where
 
+# A shorter run along a row costs more to describe than to gather by lane.
+_SHORTEST_RUN = 16
+
+
+def run_guards(box: boxes.Box) -> list[tuple[int, int, boxes.OneQuotient]]:
+    """The divisions of a ramp, with its axis and slope. Each cuts that axis into runs."""
+    found = []
+    for guard in box.guards:
+        if isinstance(guard, boxes.OneQuotient) and len(guard.strides) == 1:
+            ((axis, stride),) = guard.strides.items()
+            if (slope := constant_of(stride) or 0) > 0:
+                found.append((axis, slope, guard))
+    return found
+
 
 class MeasuredBox:
-    """All numbers are 64-bit, and mean something only if `valid`."""
+    """All numbers are 64-bit, count from `corner`, and mean something only if `valid`.
 
-    def __init__(self, cx: Context, box: boxes.Box, shape: Shape, corner: Index) -> None:
-        self.e, self.reader = cx.e, Reader(cx)
-        self.shape, self.corner = shape, corner
+    With `in_runs`, the box ends wherever a quotient would change, instead of being invalid.
+    """
+
+    def __init__(
+        self, cx: Context, box: boxes.Box, shape: Shape, corner: Index, in_runs: bool = False
+    ) -> None:
+        self.e, self.reader, self.corner = cx.e, Reader(cx), corner
         self.true = Expr(cx.e, const(1, "i1"))
-        self._moderate: list[Expr] = []
+        self._tests: list[Expr] = []
+        self.sizes = {axis: shape[axis] - Expr(cx.e, corner.at[axis]) for axis in box.free}
+        for axis, slope, guard in run_guards(box) if in_runs else ():
+            _, remainder, divisor = self.divide(guard)
+            run = (divisor - remainder + (slope - 1)).binary("udiv", slope)
+            self.sizes[axis] = self.sizes[axis].at_most(run.at_least(1))
+            if axis == box.free[-1]:
+                self._tests.append(divisor >= _SHORTEST_RUN * slope)
         self.strides = {axis: self.stride(box.strides.get(axis, ())) for axis in box.free}
         #: The live range along each free axis.
         self.low, self.high = self.ranges(box.limits, box.free)
         #: Whether the mask's uniform parts are true.
         self.live = self.all(map(self.sample, box.conditions))
         guards = [self.holds(guard) for guard in box.guards]
-        self.valid = self.all([*guards, *self._moderate])
+        self.valid = self.all([*guards, *self._tests])
 
     def number(self, value: int) -> Expr:
         return Expr(self.e, const(value))
@@ -50,14 +75,14 @@ class MeasuredBox:
             greatest += abs(coefficient) << sum(factor.value.element.bits for factor in factors)
         if greatest > boxes.LARGEST_STRIDE:
             shifted = total + boxes.LARGEST_STRIDE
-            self._moderate.append(shifted.compare("ule", 2 * boxes.LARGEST_STRIDE))
+            self._tests.append(shifted.compare("ule", 2 * boxes.LARGEST_STRIDE))
         return total
 
     def reach(self, strides: dict[int, Expr], sizes: dict[int, Expr]) -> tuple[Expr, Expr]:
-        """How far a linear form gets below and above its corner. Absent sizes are the tile's."""
+        """How far a linear form gets below and above its corner. Absent sizes are the box's."""
         below = above = self.number(0)
         for axis, stride in strides.items():
-            span = stride * (sizes.get(axis, self.number(self.shape[axis])) - 1)
+            span = stride * (sizes.get(axis, self.sizes[axis]) - 1)
             below, above = below + span.at_most(0), above + span.at_least(0)
         return below, above
 
@@ -68,12 +93,12 @@ class MeasuredBox:
         self, limits: list[boxes.Limit], axes: Iterable[int]
     ) -> tuple[dict[int, Expr], dict[int, Expr]]:
         low = {axis: self.number(0) for axis in axes}
-        high = {axis: self.number(self.shape[axis]) for axis in low}
+        high = {axis: self.sizes[axis] for axis in low}
         bounded = set()
         for lesser, greater, axis, slope, slack in limits:
             room, step = self.wide(greater) - self.wide(lesser) + slack, abs(slope)
             scaled = room + (step - 1) if slope > 0 else step - room
-            bound = scaled.at_least(0).at_most(self.shape[axis] * step)
+            bound = scaled.at_least(0).at_most(self.sizes[axis] * step)
             bound = bound.binary("udiv", step) if step > 1 else bound
             side, tighter = (high, Expr.at_most) if slope > 0 else (low, Expr.at_least)
             side[axis] = tighter(side[axis], bound) if (axis, slope > 0) in bounded else bound
@@ -82,7 +107,12 @@ class MeasuredBox:
 
     def spans(self, low: dict[int, Expr], high: dict[int, Expr], axes: Iterable[int]) -> Expr:
         """Whether the ranges are the whole of these axes."""
-        return self.all(low[axis].equals(0) & high[axis].equals(self.shape[axis]) for axis in axes)
+        return self.all(low[axis].equals(0) & high[axis].equals(self.sizes[axis]) for axis in axes)
+
+    def divide(self, guard: boxes.OneQuotient) -> tuple[Expr, Expr, Expr]:
+        """The dividend at the corner, its remainder, and the divisor."""
+        first, divisor = self.wide(guard.dividend), self.wide(guard.divisor)
+        return first, first.binary("urem", where(divisor > 0, divisor, 1)), divisor
 
     def holds(self, guard: boxes.Guard) -> Expr:
         if isinstance(guard, boxes.Everywhere):
@@ -96,7 +126,5 @@ class MeasuredBox:
             narrow = guard.tile.value.element.bits < 64
             from_low = self.true if narrow and below.reg.known == 0 else first >= guard.low - below
             return from_low & (first <= guard.high - above)
-        first, divisor = self.wide(guard.dividend), self.wide(guard.divisor)
-        safe_divisor = where(divisor > 0, divisor, 1)
-        remainder = first.binary("urem", safe_divisor)
+        first, remainder, divisor = self.divide(guard)
         return (first >= 0) & (remainder + below >= 0) & (remainder + above < divisor)

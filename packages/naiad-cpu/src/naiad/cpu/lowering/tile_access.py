@@ -1,10 +1,10 @@
 """Loads and stores of tiles.
 
-The fast path is no access at all. Where run-time tests find whole rows that are contiguous, live and
+The fast path is no access at all. Where run-time tests find that the rows are contiguous, live and
 in bounds, the loops that use a loaded tile read the tensor itself, and the loop that computes a
-stored tile writes it. Everything else passes through a copy in the arena, which the native library
-fills or empties: as a box if there is one, and otherwise from a table of addresses. The loops are
-the same either way, so they are emitted once, and a failed test slows only its own access.
+stored tile writes it. Only the ragged end of each row passes through the arena. If a test fails, the
+whole tile does. The loops are the same either way, so they are emitted once, and a failed test slows
+only its own access.
 """
 
 from __future__ import annotations
@@ -12,218 +12,161 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from naiad.cpu.abi import MASKED_LANE, ThreadWord
 from naiad.cpu.lowering.bounds import is_inside, origin_at
-from naiad.cpu.lowering.buffers import Buffer, Index, SplitBuffer, to_stored
+from naiad.cpu.lowering.buffers import Buffer, Index, SplitBuffer
 from naiad.cpu.lowering.context import Context
+from naiad.cpu.lowering.copies import Copier
 from naiad.cpu.lowering.formulas import Reader, board
 from naiad.cpu.lowering.guards import MeasuredBox
+from naiad.cpu.lowering.prefetch import note_stream
 from naiad.cpu.planning import Need
-from naiad.cpu.preparing.origins import UNCHECKED
-from naiad.ir import Type, Value, ops
-from naiad.ir.addresses import Box, boxes, uniform_scalar
+from naiad.ir import ops
+from naiad.ir.addresses import Box
 from naiad.ir.addresses.views import long_axes
-from naiad.ir.types import i32, i64
-from naiad.llvm.emitter import Reg, bits_of, const
+from naiad.llvm.emitter import Reg, Values, const
 from naiad.llvm.expressions import Expr, where
 
 
 def load_tile(op: ops.Load, cx: Context) -> None:
-    access = _Access(cx, op, cx.allocate(op.result))
-    need = cx.plan.needs[op.result]
-    if need is Need.DENSE or not access.is_one_box:
-        access.copy_all()
+    copier, need = Copier(cx, op, cx.allocate(op.result)), cx.plan.needs[op.result]
+    box = _whole_box(op, cx)
+    if box is None or need is Need.DENSE:
+        _copy_whole(copier)
         return
-    box = access.measure(access.corner)
-    split = access.direct_length(box, ragged=need is Need.VECTORS)
-    access.copy_rest(box, split)
-    cx.buffers[op.result] = access.view(box, split, ragged=need is Need.VECTORS)
+    rows = _Rows(copier, box, Index.corner(len(copier.shape)), ragged=need is Need.VECTORS)
+    rows.copy_rest()
+    cx.buffers[op.result] = rows.view(cx.plan.last_read[op.result])
+    note_stream(cx, op, rows.address, rows.measured)
 
 
 def store_tile(op: ops.Store, cx: Context) -> None:
     passengers = board(cx)
-    access = _Access(cx, op, cx.scratch(op.value.type))
+    copier, box = Copier(cx, op, cx.scratch(op.value.type)), _whole_box(op, cx)
 
     def compute_into(target: Buffer) -> None:
         def step(index: Index) -> None:
             target.write(cx.e, index, Reader(cx, passengers).read(op.value, index))
 
-        cx.sweep(op.value.shape, cx.granule // 2, step, cx.row_length(op))
+        cx.sweep(op.value.shape, cx.lanes_for(op.value), step, cx.row_length(op))
 
-    if not access.is_one_box:
-        compute_into(access.own)
-        access.copy_all()
+    if box is None:
+        compute_into(copier.own)
+        _copy_whole(copier)
         return
-    box = access.measure(access.corner)
-    split = access.direct_length(box, ragged=True)
-    compute_into(access.view(box, split, ragged=True))
-    access.copy_rest(box, split)
+    rows = _Rows(copier, box, Index.corner(len(copier.shape)), ragged=True)
+    compute_into(rows.view(cx.now))
+    rows.copy_rest()
 
 
-class _Access:
-    def __init__(self, cx: Context, op: ops.Load | ops.Store, own: Buffer) -> None:
-        self.cx, self.e, self.op, self.own = cx, cx.e, op, own
-        self.loads = type(op) is ops.Load
-        self.site = cx.site(op)
-        self.box: Box | None = cx.plan.boxes[op]
-        self.shape = op.pointer.shape
-        self.axes = tuple(long_axes(self.shape))
-        self.row_axis, self.corner = self.axes[-1], Index.corner(len(self.shape))
-        self.width = self.shape[self.row_axis]
-        self.row_length = Expr(cx.e, cx.row_length(op) or const(self.width))
-        self.is_one_box = self.box is not None and self.box.free == self.axes
-        self.may_stop = cx.strict_loads or not self.loads
+def _whole_box(op: ops.Load | ops.Store, cx: Context) -> Box | None:
+    box = cx.plan.boxes[op]
+    return box if box and list(box.free) == long_axes(op.pointer.shape) else None
 
-    def measure(self, corner: Index) -> MeasuredBox:
-        assert self.box is not None
-        return MeasuredBox(self.cx, self.box, self.shape, corner)
 
-    def address(self, box: MeasuredBox) -> Expr:
-        return Expr(self.e, box.reader.read(self.op.pointer, box.corner))
+def _copy_whole(copier: Copier) -> None:
+    """Move the tile as one box, as a box for each row, or by lane."""
+    cx, shape = copier.cx, copier.shape
+    box, axes, corner = cx.plan.boxes[copier.op], long_axes(shape), Index.corner(len(shape))
+    if box is None:
+        copier.copy_lanes(tuple(axes), corner, cx.register_lanes)
+    else:
+        fixed = [axis for axis in axes if axis not in box.free]
+        cx.nest(shape, fixed, corner, lambda at: _Rows(copier, box, at, ragged=False).copy_all())
 
-    # The fast path
 
-    def may_be_ragged(self, box: MeasuredBox) -> bool:
-        return box.high[self.row_axis].reg.known is None and self.width > self.cx.granule
+class _Rows:
+    """The tests for the fast path of one box. With `ragged`, its rows may end early."""
 
-    def direct_length(self, box: MeasuredBox, ragged: bool) -> Expr:
-        """How much of each row the loops can reach in the tensor. Unless `ragged`, all or none."""
-        size, row = self.own.element.bytes, self.row_axis
-        whole_axes, length = list(box.strides), box.number(self.width)
-        if ragged and self.may_be_ragged(box):
-            whole_axes.remove(row)
-            length = where(box.high[row].equals(length), length, box.high[row] & -self.cx.granule)
-        below, above = box.reach({**box.strides, row: box.number(size)}, {row: length})
-        origin = origin_at(box.reader, self.op, box.corner)
+    def __init__(self, copier: Copier, box: Box, corner: Index, ragged: bool) -> None:
+        cx, op, shape = copier.cx, copier.op, copier.shape
+        self.cx, self.e, self.copier, self.box, self.own = cx, cx.e, copier, box, copier.own
+        measured = self.measured = MeasuredBox(cx, box, shape, corner)
+        *self.outer_axes, self.axis = box.free
+        size, self.width = self.own.element.bytes, shape[self.axis]
+        self.length = measured.high[self.axis]
+        self.ragged = ragged and self.length.reg.known is None and self.width > cx.granule
+        self.address = Expr(cx.e, measured.reader.read(op.pointer, corner))
+
+        outer = {axis: measured.strides[axis] for axis in self.outer_axes}
+        below, above = measured.reach(outer, {})
+        row_bytes = (self.length if self.ragged else measured.number(self.width)) * size
+        origin = origin_at(measured.reader, op, corner)
         tests = [
-            box.valid,
-            box.live,
-            box.strides[row].equals(size),
-            box.low[row].equals(0),
-            box.spans(box.low, box.high, whole_axes),
-            is_inside(self.cx, origin, self.address(box) + below, above - below + size),
+            measured.valid,
+            measured.live,
+            measured.strides[self.axis].equals(size),
+            measured.low[self.axis].equals(0),
+            measured.spans(measured.low, measured.high, outer if self.ragged else box.free),
+            is_inside(cx, origin, self.address + below, above - below + row_bytes),
         ]
-        if self.op in self.cx.plan.in_place and self.is_one_box:
+        if op in cx.plan.in_place:
             # Were rows to overlap, one would be written before another is read.
-            for outer, inner in zip(self.axes, self.axes[1:], strict=False):
-                tests.append(box.strides[outer] >= box.strides[inner] * self.shape[inner])
-        return where(box.all(tests), length, 0)
+            for axis, inner in zip(box.free, box.free[1:], strict=False):
+                tests.append(measured.strides[axis] >= measured.strides[inner] * shape[inner])
+        self.direct = measured.all(tests)
 
-    def tensor(self, box: MeasuredBox) -> Buffer:
-        """The box in the tensor itself, whose rows have been found contiguous."""
-        strides = [const(0)] * len(self.shape)
-        for axis, stride in box.strides.items():
-            strides[axis] = const(self.own.element.bytes) if axis == self.row_axis else stride.reg
-        base = self.e.cast("inttoptr", self.address(box).reg, "ptr")
-        return Buffer(self.own.element, base, tuple(strides), self.e.anchor())
+        strides = [const(0)] * len(shape)
+        for axis in box.free:
+            strides[axis] = outer[axis].reg if axis in outer else const(size)
+        base = self.address.cast("inttoptr", "ptr").reg
+        self.tensor = Buffer(self.own.element, base, tuple(strides), cx.e.anchor())
 
-    def view(self, box: MeasuredBox, split: Expr, ragged: bool) -> Buffer:
+    @property
+    def split(self) -> Expr:
+        """Where the whole vectors of a direct row end."""
+        return where(self.length.equals(self.width), self.width, self.length & -self.cx.granule)
+
+    def view(self, until: int) -> Buffer:
         """The memory that loops use for the tile."""
-        e, own, tensor = self.e, self.own, self.tensor(box)
-        if ragged and self.may_be_ragged(box):
+        cx, e, own, tensor = self.cx, self.e, self.own, self.tensor
+        if self.ragged:
+            cx.ragged_until[self.width] = max(until, cx.ragged_until.get(self.width, 0))
             parts = tensor.element, tensor.base, tensor.strides, tensor.anchor
-            return SplitBuffer(*parts, own, self.row_axis, split.reg)
-        direct = (split > 0).reg
-        pairs = zip(tensor.strides, own.strides, strict=True)
+            return SplitBuffer(*parts, own, self.axis, where(self.direct, self.split, 0).reg)
+        direct, pairs = self.direct.reg, zip(tensor.strides, own.strides, strict=True)
         strides = tuple(e.select(direct, theirs, ours) for theirs, ours in pairs)
         return replace(tensor, base=e.select(direct, tensor.base, own.base), strides=strides)
 
-    # Copies between the tensor and the arena
+    def copy_indirectly(self) -> None:
+        self.copier.copy(self.box, self.measured)
+
+    def copy_rest(self) -> None:
+        """Move what the view leaves in the arena."""
+
+        def ragged_ends() -> None:
+            if self.ragged:
+                self.e.branch((self.length < self.width).reg, self.copy_ends)
+
+        self.e.branch(self.direct.reg, ragged_ends, self.copy_indirectly, likely=True)
+
+    def copy_ends(self) -> None:
+        cx, e, copier = self.cx, self.e, self.copier
+        split = self.length & -cx.granule
+        lanes = math.gcd(cx.granule, self.width)
+
+        def end_of_row(row: Index) -> None:
+            def pad(position: Reg, _: Values) -> None:
+                self.own.write(e, row.vector(self.axis, position, lanes), copier.padding())
+
+            if copier.loads:
+                e.loop(split.reg, cx.row_length(copier.op) or self.width, lanes, pad)
+            places = [
+                b.address(e, row.moved(self.axis, split.reg)) for b in (self.own, self.tensor)
+            ]
+            size = (self.length - split) * self.own.element.bytes
+            arguments = [*(places if copier.loads else places[::-1]), size.reg, const(0, "i1")]
+            e.do(e.call_text("llvm.memcpy.p0.p0.i64", "void", arguments))
+
+        cx.nest(copier.shape, self.outer_axes, self.measured.corner, end_of_row)
 
     def copy_all(self) -> None:
-        if self.box is None:
-            self.copy_lanes(self.axes, self.corner, self.cx.register_lanes)
-        else:
-            fixed = [axis for axis in self.axes if axis not in self.box.free]
-            self.cx.nest(self.shape, fixed, self.corner, self.copy_one_box)
-
-    def copy_one_box(self, corner: Index) -> None:
-        e, box = self.e, self.measure(corner)
-        split = self.direct_length(box, ragged=False)
+        cx, e, corner = self.cx, self.e, self.measured.corner
+        source, target = (self.tensor, self.own) if self.copier.loads else (self.own, self.tensor)
 
         def step(index: Index) -> None:
-            source, target = (tensor, self.own) if self.loads else (self.own, tensor)
             target.write(e, index, replace(source, anchor=e.anchor()).read(e, index))
 
         def copy_directly() -> None:
-            self.cx.sweep(self.shape, self.cx.granule, step, None, list(box.strides), corner)
+            cx.sweep(self.copier.shape, cx.granule, step, None, self.box.free, corner)
 
-        tensor = self.tensor(box)
-        e.branch((split > 0).reg, copy_directly, lambda: self.copy_box(box, box.number(0)))
-
-    def copy_rest(self, box: MeasuredBox, split: Expr) -> None:
-        self.e.branch(
-            (split < self.row_length).reg, lambda: self.copy_box(box, split), likely=False
-        )
-
-    def copy_box(self, box: MeasuredBox, first: Expr) -> None:
-        """Move the columns from `first` on. That is zero if the box is not valid."""
-        assert self.box is not None
-
-        def as_box() -> None:
-            high = {**box.high, self.row_axis: where(box.live, box.high[self.row_axis], 0)}
-            origin = origin_at(box.reader, self.op, box.corner).reg
-            words = [*self.header(origin, box.corner), self.address(box).reg]
-            words += [first.reg, self.row_length.reg, const(len(box.strides))]
-            for axis, stride in box.strides.items():
-                words += [const(self.shape[axis]), stride.reg, box.low[axis].reg, high[axis].reg]
-            service = ThreadWord.LOAD_BOX if self.loads else ThreadWord.STORE_BOX
-            self.cx.serve(service, self.cx.record(words), may_stop=self.may_stop)
-
-        # Overflow is so rare that its loop had better be short than fast.
-        only_overflow = all(isinstance(guard, boxes.Within) for guard in self.box.guards)
-        lanes, free = 1 if only_overflow else self.cx.register_lanes, self.box.free
-        self.e.branch(box.valid.reg, as_box, lambda: self.copy_lanes(free, box.corner, lanes))
-
-    def copy_lanes(self, axes: tuple[int, ...], corner: Index, widest: int) -> None:
-        cx, e, op = self.cx, self.e, self.op
-        shape = tuple(size if axis in axes else 1 for axis, size in enumerate(self.shape))
-        in_table = tuple(axis if axis in axes else None for axis in range(len(shape)))
-        addresses = cx.scratch(Type(i64, shape))
-        origin = cx.plan.origins[op]
-        shadow = origin if isinstance(origin, Value) and origin.shape else None
-        origins = cx.scratch(Type(i32, shape)) if shadow else None
-
-        def step(index: Index) -> None:
-            reader = Reader(cx)
-            address = reader.vector(op.pointer, index)
-            if op.mask:
-                address = e.select(reader.read(op.mask, index), address, MASKED_LANE)
-            addresses.write(e, index.through(in_table), address)
-            if shadow and origins:
-                origins.write(e, index.through(in_table), reader.read(shadow, index))
-
-        cx.sweep(self.shape, widest, step, None, axes, corner)
-        common = const(UNCHECKED) if shadow else origin_at(Reader(cx), op, corner).reg
-        words = [*self.header(common, corner), const(math.prod(shape)), addresses.base]
-        request = cx.record([*words, origins.base if origins else 0])
-        service = ThreadWord.GATHER if self.loads else ThreadWord.SCATTER
-        cx.serve(service, request, may_stop=self.may_stop)
-
-    def header(self, origin: Reg, corner: Index) -> list[Reg]:
-        """The fields of `Access` in `abi.h`."""
-        e, other = self.e, const(0)
-        if type(self.op) is ops.Load and self.op.other:
-            scalar = uniform_scalar(self.op.other)
-            assert scalar is not None
-            stored = to_stored(e, self.cx.scalars[scalar])
-            other = e.cast("zext", e.cast("bitcast", stored, f"i{bits_of(stored.scalar)}"), "i64")
-        return [
-            self.site,
-            origin,
-            const(self.own.element.bytes),
-            self.own.address(e, corner),
-            other,
-        ]
-
-
-def transpose_tile(op: ops.Transpose, cx: Context) -> None:
-    """To the library, a transpose is a load with permuted strides."""
-    source, target, shape = cx.buffers[op.source], cx.allocate(op.result), op.result.shape
-    axes = long_axes(shape)
-    words: list[Reg | int] = [0, UNCHECKED, source.element.bytes, target.base, 0]
-    words += [source.base, 0, shape[axes[-1]], len(axes)]
-    for axis in axes:
-        words += [shape[axis], source.strides[op.order[axis]], 0, shape[axis]]
-    cx.work += op.result.type.size
-    cx.serve(ThreadWord.LOAD_BOX, cx.record(words), may_stop=False)
+        e.branch(self.direct.reg, copy_directly, self.copy_indirectly)

@@ -8,9 +8,9 @@ from naiad.cpu.abi import ThreadWord
 from naiad.cpu.lowering.buffers import Index, advance, dense_strides
 from naiad.cpu.lowering.combining import is_vectorisable
 from naiad.cpu.lowering.context import Context, lower
+from naiad.cpu.lowering.copies import transpose_tile
 from naiad.cpu.lowering.formulas import Reader, board, copy_into
 from naiad.cpu.lowering.guards import MeasuredBox
-from naiad.cpu.lowering.tile_access import transpose_tile
 from naiad.cpu.planning.costs import is_formula
 from naiad.ir import Op, Value, ops
 from naiad.ir.errors import CompilationError

@@ -67,6 +67,8 @@ class Plan:
     needs: dict[Value, Need] = field(default_factory=dict)
     #: Tiles that are computed straight into the carried tile that they will become.
     homes: dict[Value, Value] = field(default_factory=dict)
+    #: The regions that hold a dot.
+    multiplying: set[Region] = field(default_factory=set)
     boxes: dict[Op, Box | None] = field(default_factory=dict)
     #: Stores that overwrite a tile while they read it from the same place.
     in_place: set[Op] = field(default_factory=set)
@@ -211,6 +213,7 @@ class _Planner:
                 edge = self.stop_at(op, self.tails.edge_of(op))
                 usual = Read(now, Need.VECTORS, True, False, edge)
             case PackedDot(a=a, panels=panels, acc=acc):
+                self.plan.multiplying.add(self.timeline.regions[now])
                 self.read(a, Read(now, Need.STRIDED))
                 self.read(panels, Read(now, Need.DENSE))
                 # The micro-kernel would repeat the formula for each of its rows.
