@@ -17,7 +17,7 @@ struct Access {
   int64_t site;    // Which op of the kernel this is.
   int64_t origin;  // The argument whose bounds apply, or -1 for none.
   int64_t bytes;   // The size of an element.
-  char *tile;      // The program's own dense copy of the tile.
+  char* tile;      // The program's own dense copy of the tile.
   uint64_t other;  // The bits that a load gives for masked lanes.
 };
 
@@ -35,15 +35,15 @@ struct Box {
   int64_t rank;
 
   // The axes follow in memory.
-  const Axis *axes() const { return reinterpret_cast<const Axis *>(this + 1); }
+  const Axis* axes() const { return reinterpret_cast<const Axis*>(this + 1); }
 };
 
 // An access with an address for each lane.
 struct Scatter {
   Access access;
   int64_t count;
-  const int64_t *addresses;
-  const int32_t *origins;  // One for each lane, or null where `access.origin` holds for all.
+  const int64_t* addresses;
+  const int32_t* origins;  // One for each lane, or null where `access.origin` holds for all.
 };
 
 enum class Fault : int64_t { kLoad, kWrite, kAssertion };
@@ -52,14 +52,14 @@ struct Thread;
 
 // A service that gives an integer gives nonzero if the program must stop.
 struct Services {
-  int64_t (*load_box)(Thread *, const Box *);
-  int64_t (*store_box)(Thread *, const Box *);
-  int64_t (*gather)(Thread *, const Scatter *);
-  int64_t (*scatter)(Thread *, const Scatter *);
-  int64_t (*fault)(Thread *, Fault, int64_t site, int64_t origin, int64_t address);
-  int64_t (*poll)(Thread *);
-  int64_t (*print)(Thread *, int64_t site, const int64_t *tiles, int64_t count);
-  int64_t (*sort)(Thread *, uint64_t *keys, int64_t rows, int64_t columns);
+  int64_t (*load_box)(Thread*, const Box*);
+  int64_t (*store_box)(Thread*, const Box*);
+  int64_t (*gather)(Thread*, const Scatter*);
+  int64_t (*scatter)(Thread*, const Scatter*);
+  int64_t (*fault)(Thread*, Fault, int64_t site, int64_t origin, int64_t address);
+  int64_t (*poll)(Thread*);
+  int64_t (*print)(Thread*, int64_t site, const int64_t* tiles, int64_t count);
+  int64_t (*sort)(Thread*, uint64_t* keys, int64_t rows, int64_t columns);
 };
 
 class Job;
@@ -72,12 +72,12 @@ struct Thread {
   int64_t patience;
 
   // Kernels read nothing below.
-  const NaiadArgument *arguments;
-  Job *job;
+  const NaiadArgument* arguments;
+  Job* job;
   bool launched_here;  // Whether this is the thread that Python called from.
 };
 
 // Runs one program. Gives nonzero if it stopped early.
-using Program = int64_t (*)(const NaiadArgument *, Thread *, char *arena);
+using Program = int64_t (*)(const NaiadArgument*, Thread*, char* arena);
 
 }  // namespace naiad

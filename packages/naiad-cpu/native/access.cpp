@@ -11,10 +11,10 @@ enum class Direction { kLoad, kStore };
 template <typename T, Direction kDirection>
 class Mover {
  public:
-  Mover(Thread *thread, const Access &access) : thread_(thread), access_(access) {}
+  Mover(Thread* thread, const Access& access) : thread_(thread), access_(access) {}
 
-  int64_t move(const Box &box) {
-    const Axis *axes = box.axes();
+  int64_t move(const Box& box) {
+    const Axis* axes = box.axes();
     bool empty = false;
     for (int64_t i = 0; i < box.rank; ++i) empty |= axes[i].low >= axes[i].high;
     int64_t elements = 1;
@@ -23,11 +23,11 @@ class Mover {
     return stopped_;
   }
 
-  int64_t move(const Scatter &lanes) {
+  int64_t move(const Scatter& lanes) {
     constexpr int64_t kRun = 8;
     int64_t i = 0;
     for (; !lanes.origins && i + kRun <= lanes.count && !stopped_; i += kRun) {
-      const int64_t *addresses = lanes.addresses + i;
+      const int64_t* addresses = lanes.addresses + i;
       const uint64_t start = addresses[0];
       uint64_t strays = 0;
 #pragma GCC unroll 8
@@ -48,21 +48,21 @@ class Mover {
 
   bool inside(int64_t origin, uint64_t address, uint64_t bytes) const {
     if (origin < 0) return true;
-    const NaiadArgument &bounds = thread_->arguments[origin];
+    const NaiadArgument& bounds = thread_->arguments[origin];
     return address >= bounds.begin && address <= bounds.end && bytes <= bounds.end - address;
   }
 
   template <int64_t kBytes>
-  static void transfer(char *tile, uint64_t address) {
-    char *memory = reinterpret_cast<char *>(address);
+  static void transfer(char* tile, uint64_t address) {
+    char* memory = reinterpret_cast<char*>(address);
     std::memcpy(kLoads ? tile : memory, kLoads ? memory : tile, kBytes);
   }
 
-  void pad(char *tile, int64_t count) const {
+  void pad(char* tile, int64_t count) const {
     if (kLoads) fill<T>(tile, count, static_cast<T>(access_.other));
   }
 
-  void move_checked(char *tile, int64_t origin, uint64_t address) {
+  void move_checked(char* tile, int64_t origin, uint64_t address) {
     if (stopped_) return;
     if (inside(origin, address, kSize)) return transfer<kSize>(tile, address);
     if (kLoads) std::memset(tile, 0, kSize);
@@ -70,20 +70,20 @@ class Mover {
     stopped_ = thread_->services.fault(thread_, fault, access_.site, origin, address);
   }
 
-  void move_lane(const Scatter &lanes, int64_t lane) {
-    char *tile = access_.tile + lane * kSize;
+  void move_lane(const Scatter& lanes, int64_t lane) {
+    char* tile = access_.tile + lane * kSize;
     const int64_t address = lanes.addresses[lane];
     if (address == kMaskedLane) return pad(tile, 1);
     move_checked(tile, lanes.origins ? lanes.origins[lane] : access_.origin, address);
   }
 
   // Handles the `elements` of the tile that lie under `axis` and those after it.
-  void move_axes(const Box &box, int64_t axis, char *tile, int64_t elements, uint64_t address,
+  void move_axes(const Box& box, int64_t axis, char* tile, int64_t elements, uint64_t address,
                  bool live) {
-    const Axis *axes = box.axes();
+    const Axis* axes = box.axes();
     if (box.rank == 1) return move_plane({1, 0, 1, 0, 1}, axes[0], tile, address, live);
     if (axis == box.rank - 2) return move_plane(axes[axis], axes[axis + 1], tile, address, live);
-    const Axis &outer = axes[axis];
+    const Axis& outer = axes[axis];
     const int64_t inner = elements / outer.size;
     for (int64_t i = 0; i < outer.count; ++i) {
       move_axes(box, axis + 1, tile + i * inner * kSize, inner, address + i * outer.stride,
@@ -91,7 +91,7 @@ class Mover {
     }
   }
 
-  void move_plane(Axis rows, Axis columns, char *data, uint64_t address, bool live) {
+  void move_plane(Axis rows, Axis columns, char* data, uint64_t address, bool live) {
     const Plane tile{data, columns.size * kSize, kSize};
     const int64_t left = columns.low, right = std::min(columns.high, columns.count);
     live = live && left < right;
@@ -111,7 +111,7 @@ class Mover {
     const int64_t down = (height - 1) * rows.stride, across = (width - 1) * columns.stride;
     const uint64_t lowest = corner + std::min<int64_t>(down, 0) + std::min<int64_t>(across, 0);
     if (inside(access_.origin, lowest, std::abs(down) + std::abs(across) + kSize)) {
-      const Plane memory{reinterpret_cast<char *>(corner), rows.stride, columns.stride};
+      const Plane memory{reinterpret_cast<char*>(corner), rows.stride, columns.stride};
       return copy_plane<T>(kLoads ? own : memory, kLoads ? memory : own, height, width);
     }
     for (int64_t row = 0; row < height; ++row) {
@@ -122,13 +122,13 @@ class Mover {
     }
   }
 
-  Thread *thread_;
+  Thread* thread_;
   const Access access_;
   int64_t stopped_ = 0;
 };
 
 template <Direction kDirection, typename Request>
-int64_t serve(Thread *thread, const Request *request) {
+int64_t serve(Thread* thread, const Request* request) {
   return with_element(request->access.bytes, [&](auto element) {
     return Mover<decltype(element), kDirection>(thread, request->access).move(*request);
   });
@@ -136,15 +136,15 @@ int64_t serve(Thread *thread, const Request *request) {
 
 }  // namespace
 
-int64_t load_box(Thread *thread, const Box *box) { return serve<Direction::kLoad>(thread, box); }
+int64_t load_box(Thread* thread, const Box* box) { return serve<Direction::kLoad>(thread, box); }
 
-int64_t store_box(Thread *thread, const Box *box) { return serve<Direction::kStore>(thread, box); }
+int64_t store_box(Thread* thread, const Box* box) { return serve<Direction::kStore>(thread, box); }
 
-int64_t gather(Thread *thread, const Scatter *lanes) {
+int64_t gather(Thread* thread, const Scatter* lanes) {
   return serve<Direction::kLoad>(thread, lanes);
 }
 
-int64_t scatter(Thread *thread, const Scatter *lanes) {
+int64_t scatter(Thread* thread, const Scatter* lanes) {
   return serve<Direction::kStore>(thread, lanes);
 }
 

@@ -9,10 +9,10 @@
 namespace naiad {
 
 struct Plane {
-  char *data;
+  char* data;
   int64_t row_stride, column_stride;  // In bytes.
 
-  char *at(int64_t row, int64_t column) const {
+  char* at(int64_t row, int64_t column) const {
     return data + row * row_stride + column * column_stride;
   }
   Plane from(int64_t row, int64_t column) const {
@@ -25,10 +25,14 @@ struct Plane {
 template <typename Body>
 auto with_element(int64_t bytes, Body body) {
   switch (bytes) {
-    case 1: return body(uint8_t{});
-    case 2: return body(uint16_t{});
-    case 4: return body(uint32_t{});
-    default: return body(uint64_t{});
+    case 1:
+      return body(uint8_t{});
+    case 2:
+      return body(uint16_t{});
+    case 4:
+      return body(uint32_t{});
+    default:
+      return body(uint64_t{});
   }
 }
 
@@ -65,7 +69,7 @@ struct Lanes {
 };
 
 template <typename T>
-void fill(char *to, int64_t count, T value) {
+void fill(char* to, int64_t count, T value) {
   const auto repeated = typename Lanes<T>::Vector{} + value;
   int64_t i = 0;
 #pragma GCC unroll 4
@@ -91,7 +95,7 @@ void copy_crosswise(Plane to, Plane from, int64_t rows, int64_t columns) {
   constexpr int kBlock = 16, kStep = Lanes<T>::kCount;
   const int64_t whole_rows = rows / kBlock * kBlock, whole_columns = columns / kBlock * kBlock;
   alignas(64) T block[kBlock][kBlock];
-  const Plane buffer{reinterpret_cast<char *>(block), sizeof block[0], sizeof(T)};
+  const Plane buffer{reinterpret_cast<char*>(block), sizeof block[0], sizeof(T)};
   for (int64_t column = 0; column < whole_columns; column += kBlock) {
     for (int64_t row = 0; row < whole_rows; row += kBlock) {
       const Plane source{from.at(row, column), from.column_stride, sizeof(T)};

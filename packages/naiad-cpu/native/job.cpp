@@ -26,16 +26,16 @@ class Arena {
   explicit Arena(int64_t bytes) : block_(std::move(kept_)) {
     if (block_.data && block_.bytes >= bytes) return;
     block_.bytes = (bytes / kPage + 1) * kPage;
-    block_.data.reset(static_cast<char *>(std::aligned_alloc(kPage, block_.bytes)));
+    block_.data.reset(static_cast<char*>(std::aligned_alloc(kPage, block_.bytes)));
     if (!block_.data) throw std::bad_alloc();
   }
   ~Arena() { kept_ = std::move(block_); }
-  char *data() const { return block_.data.get(); }
+  char* data() const { return block_.data.get(); }
 
  private:
   static constexpr int64_t kPage = 4096;
   struct Free {
-    void operator()(char *data) const { std::free(data); }
+    void operator()(char* data) const { std::free(data); }
   };
   struct Block {
     std::unique_ptr<char, Free> data;
@@ -51,14 +51,14 @@ constexpr Services kServices{
     store_box,
     gather,
     scatter,
-    [](Thread *thread, Fault fault, int64_t site, int64_t origin, int64_t address) {
+    [](Thread* thread, Fault fault, int64_t site, int64_t origin, int64_t address) {
       return thread->job->fault(*thread, fault, site, origin, address);
     },
-    [](Thread *thread) { return thread->job->poll(*thread); },
-    [](Thread *thread, int64_t site, const int64_t *tiles, int64_t count) {
+    [](Thread* thread) { return thread->job->poll(*thread); },
+    [](Thread* thread, int64_t site, const int64_t* tiles, int64_t count) {
       return thread->job->print(*thread, site, tiles, count);
     },
-    [](Thread *, uint64_t *keys, int64_t rows, int64_t columns) {
+    [](Thread*, uint64_t* keys, int64_t rows, int64_t columns) {
       for (int64_t row = 0; row < rows; ++row, keys += columns) std::sort(keys, keys + columns);
       return int64_t{0};
     },
@@ -70,7 +70,7 @@ py::tuple program_id(const int64_t (&program)[3]) {
 
 }  // namespace
 
-Job::Job(Kernel &kernel, const NaiadLaunch &launch) : kernel_(kernel), launch_(launch) {
+Job::Job(Kernel& kernel, const NaiadLaunch& launch) : kernel_(kernel), launch_(launch) {
   const int64_t plane = int64_t{launch.grid[0]} * launch.grid[1];
   if (__builtin_mul_overflow(plane, int64_t{launch.grid[2]}, &programs_) || programs_ >> 62) {
     throw py::value_error("a grid on the CPU must have fewer than 2**62 programs");
@@ -78,33 +78,66 @@ Job::Job(Kernel &kernel, const NaiadLaunch &launch) : kernel_(kernel), launch_(l
 }
 
 void Job::run() {
-  const Task task = [](void *job, bool caller) { static_cast<Job *>(job)->take_programs(caller); };
+  const Task task = [](void* job, int number) { static_cast<Job*>(job)->take_programs(number); };
   if (kernel_.cooperative) {
     threads_ = static_cast<int>(std::min(programs_, kMostCooperativePrograms));
     bool ran = false;
     if (threads_ == programs_) {
       py::gil_scoped_release unlocked;
+      fill_queues();
       ran = run_on_exactly(threads_, task, this);
     }
     if (!ran) kernel_.reporter.attr("refuse_cooperation")(programs_, kMostCooperativePrograms);
   } else if (kernel_.work >= 0 && programs_ < kSmallWork && kernel_.work * programs_ < kSmallWork) {
-    take_programs(true);
+    take_programs(0);
   } else {
     py::gil_scoped_release unlocked;
     // A team of another size than last time would make OpenMP end and start threads.
     if (programs_ > 1) threads_ = default_thread_count();
+    fill_queues();
     run_on_threads(threads_, task, this);
   }
   if (exception_) std::rethrow_exception(exception_);
-  for (const Report &warning : warnings_) deliver(warning, "warn");
+  for (const Report& warning : warnings_) deliver(warning, "warn");
   if (failure_) deliver(*failure_, "fail");
 }
 
-// Programs start in increasing order, so the earliest unfinished one is always running, and one
-// that waits for earlier ones finishes. Shares shrink towards the end, to even out the threads.
-void Job::take_programs(bool launched_here) {
-  Thread thread{kServices, {}, {launch_.grid[0], launch_.grid[1], launch_.grid[2]},
-                kPatience, launch_.arguments, this, launched_here};
+// Programs that communicate share one queue. They start in increasing order, so the earliest
+// unfinished one is always running, and one that waits for earlier ones finishes. Otherwise each
+// thread begins on the same part of the grid as last time, whose data its caches may still hold.
+void Job::fill_queues() {
+  const int64_t count = kernel_.communicates ? 1 : threads_;
+  queues_ = std::vector<Queue>(count);
+  const auto start = [&](int64_t i) {
+    return programs_ / count * i + std::min(programs_ % count, i);
+  };
+  for (int64_t i = 0; i < count; ++i) {
+    queues_[i].next = start(i);
+    queues_[i].end = start(i + 1);
+  }
+}
+
+// Shares shrink towards the end of a queue, to even out the threads.
+bool Job::drain(Queue& queue, Thread& thread, char* arena) {
+  const int64_t rivals = kernel_.communicates ? threads_ : 1;
+  for (int64_t first = queue.next; first < queue.end && !stopped_;) {
+    const int64_t share = std::max<int64_t>((queue.end - first) / (4 * rivals), 1);
+    if (!queue.next.compare_exchange_weak(first, first + share)) continue;
+    if (!run_programs(thread, arena, first, share)) return false;
+    first = queue.next;
+  }
+  return true;
+}
+
+void Job::take_programs(int number) {
+  const bool launched_here = number == 0;
+  Thread thread{kServices,
+                {},
+                {launch_.grid[0], launch_.grid[1], launch_.grid[2]},
+                kPatience,
+                launch_.arguments,
+                this,
+                launched_here};
   try {
     const Arena arena(kernel_.arena_bytes);
     if (threads_ == 1) {
@@ -112,14 +145,11 @@ void Job::take_programs(bool launched_here) {
       return;
     }
     ++busy_;
-    for (int64_t first = next_; first < programs_ && !stopped_;) {
-      const int64_t share = std::max<int64_t>((programs_ - first) / (4 * threads_), 1);
-      if (!next_.compare_exchange_weak(first, first + share)) continue;
-      if (!run_programs(thread, arena.data(), first, share)) break;
-      first = next_;
+    for (size_t i = 0; i < queues_.size(); ++i) {
+      if (!drain(queues_[(number + i) % queues_.size()], thread, arena.data())) break;
     }
     --busy_;
-  } catch (const std::bad_alloc &) {
+  } catch (const std::bad_alloc&) {
     stop_with(std::current_exception());
   }
   // Only this thread can see Ctrl-C, so it may not block while others run.
@@ -133,8 +163,8 @@ void Job::take_programs(bool launched_here) {
   }
 }
 
-bool Job::run_programs(Thread &thread, char *arena, int64_t first, int64_t count) {
-  auto &[x, y, z] = thread.program;
+bool Job::run_programs(Thread& thread, char* arena, int64_t first, int64_t count) {
+  auto& [x, y, z] = thread.program;
   x = first, y = z = 0;
   if (first >= thread.grid[0]) {
     x = first % thread.grid[0];
@@ -153,9 +183,9 @@ bool Job::run_programs(Thread &thread, char *arena, int64_t first, int64_t count
   return true;
 }
 
-int64_t Job::fault(const Thread &thread, Fault fault, int64_t site, int64_t origin,
+int64_t Job::fault(const Thread& thread, Fault fault, int64_t site, int64_t origin,
                    int64_t address) {
-  const auto &[x, y, z] = thread.program;
+  const auto& [x, y, z] = thread.program;
   const Report report{fault, site, origin, address, {x, y, z}};
   const bool harmless = fault == Fault::kLoad && !kernel_.loads_must_be_inside;
   if (harmless && (kernel_.warned[site] || kernel_.warned[site].exchange(true))) return 0;
@@ -169,7 +199,7 @@ int64_t Job::fault(const Thread &thread, Fault fault, int64_t site, int64_t orig
   return 1;
 }
 
-int64_t Job::poll(Thread &thread) {
+int64_t Job::poll(Thread& thread) {
   thread.patience = kPatience;
   if (thread.launched_here) check_signals();
   return stopped_;
@@ -184,12 +214,12 @@ void Job::check_signals() {
   if (PyErr_CheckSignals()) stop_with(std::make_exception_ptr(py::error_already_set()));
 }
 
-int64_t Job::print(const Thread &thread, int64_t site, const int64_t *tiles, int64_t count) {
+int64_t Job::print(const Thread& thread, int64_t site, const int64_t* tiles, int64_t count) {
   py::gil_scoped_acquire locked;
   try {
     const std::vector<int64_t> addresses(tiles, tiles + count);
     kernel_.reporter.attr("print")(site, program_id(thread.program), addresses);
-  } catch (const std::exception &) {
+  } catch (const std::exception&) {
     stop_with(std::current_exception());
   }
   return stopped_;
@@ -201,8 +231,9 @@ void Job::stop_with(std::exception_ptr exception) {
   stopped_ = true;
 }
 
-void Job::deliver(const Report &report, const char *method) const {
-  const NaiadArgument bounds = report.origin < 0 ? NaiadArgument{} : launch_.arguments[report.origin];
+void Job::deliver(const Report& report, const char* method) const {
+  const NaiadArgument bounds =
+      report.origin < 0 ? NaiadArgument{} : launch_.arguments[report.origin];
   const auto offset = static_cast<int64_t>(report.address - bounds.begin);
   kernel_.reporter.attr(method)(report.site, program_id(report.program), report.origin, offset,
                                 bounds.end - bounds.begin);

@@ -32,8 +32,8 @@ const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; })
 
 unsigned long long libraries_ever_loaded() {
   unsigned long long count = 0;
-  const auto read = [](dl_phdr_info *info, size_t, void *out) {
-    *static_cast<unsigned long long *>(out) = info->dlpi_adds;
+  const auto read = [](dl_phdr_info* info, size_t, void* out) {
+    *static_cast<unsigned long long*>(out) = info->dlpi_adds;
     return 1;
   };
   dl_iterate_phdr(read, &count);
@@ -42,8 +42,8 @@ unsigned long long libraries_ever_loaded() {
 
 std::vector<std::string> library_paths() {
   std::vector<std::string> paths;
-  const auto note = [](dl_phdr_info *info, size_t, void *out) {
-    static_cast<std::vector<std::string> *>(out)->push_back(info->dlpi_name);
+  const auto note = [](dl_phdr_info* info, size_t, void* out) {
+    static_cast<std::vector<std::string>*>(out)->push_back(info->dlpi_name);
     return 0;
   };
   dl_iterate_phdr(note, &paths);
@@ -51,18 +51,18 @@ std::vector<std::string> library_paths() {
 }
 
 template <typename Function>
-bool resolve(void *library, const char *name, Function &function) {
+bool resolve(void* library, const char* name, Function& function) {
   function = reinterpret_cast<Function>(dlsym(library, name));
   return function != nullptr;
 }
 
 // Wheels bring their own copies of libgomp. Looking through PyTorch first finds the one it uses.
-const OpenMP *search() {
+const OpenMP* search() {
   const std::vector<std::string> paths = library_paths();
-  for (const char *wanted : {"/libtorch_cpu", "/libgomp", "/libiomp5", "/libomp"}) {
-    for (const std::string &path : paths) {
+  for (const char* wanted : {"/libtorch_cpu", "/libgomp", "/libiomp5", "/libomp"}) {
+    for (const std::string& path : paths) {
       if (path.find(wanted) == std::string::npos) continue;
-      void *library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+      void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
       OpenMP found;
       if (library && resolve(library, "GOMP_parallel", found.parallel) &&
           resolve(library, "omp_get_max_threads", found.max_threads) &&
@@ -76,11 +76,11 @@ const OpenMP *search() {
 
 }  // namespace
 
-const OpenMP *loaded_openmp() {
+const OpenMP* loaded_openmp() {
   if (forked) return nullptr;
   static std::mutex mutex;
   static unsigned long long searched_at = 0;
-  static const OpenMP *found = nullptr;
+  static const OpenMP* found = nullptr;
   const unsigned long long loaded = libraries_ever_loaded();
   std::lock_guard lock(mutex);
   if (loaded != searched_at) {
@@ -92,5 +92,5 @@ const OpenMP *loaded_openmp() {
 
 }  // namespace naiad
 #else
-const naiad::OpenMP *naiad::loaded_openmp() { return nullptr; }
+const naiad::OpenMP* naiad::loaded_openmp() { return nullptr; }
 #endif

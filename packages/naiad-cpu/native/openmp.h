@@ -4,12 +4,12 @@
 namespace naiad {
 
 struct OpenMP {
-  void (*parallel)(void (*)(void *), void *, unsigned threads, unsigned flags);
+  void (*parallel)(void (*)(void*), void*, unsigned threads, unsigned flags);
   int (*max_threads)();
   int (*thread_number)();
 };
 
 // Null if there is none, or if this process is a fork, in which libgomp would hang.
-const OpenMP *loaded_openmp();
+const OpenMP* loaded_openmp();
 
 }  // namespace naiad

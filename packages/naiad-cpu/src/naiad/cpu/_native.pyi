@@ -11,6 +11,7 @@ class Kernel:
         work: int,
         sites: int,
         cooperative: bool,
+        communicates: bool,
         loads_must_be_inside: bool,
         reporter: Reporter,
     ) -> None: ...

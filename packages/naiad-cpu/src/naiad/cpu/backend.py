@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from naiad.backends.compiler import BaseBackend, Options, Stage, View, source_digest
-from naiad.ir import Function, clone, ops
+from naiad.ir import Effect, Function, Op, clone, ops
 from naiad.llvm.errors import LLVMError
 from naiad.llvm.targets import Target, host_target, named_target
 
@@ -22,6 +22,13 @@ def processor_named(arch: int | str) -> Target:
     if processor.features.is_gpu:
         raise LLVMError(f"{arch} is a GPU, but the kernel is being compiled for the CPU")
     return processor
+
+
+def _may_wait(op: Op) -> bool:
+    """Whether the op could be part of a wait for another program."""
+    if op.regions:
+        return type(op) is ops.While
+    return type(op) is not ops.Barrier and Effect.ORDER in op.effects
 
 
 class CPUBackend(BaseBackend):
@@ -68,6 +75,7 @@ class CPUBackend(BaseBackend):
             arena_bytes=lowered.arena_bytes,
             work=lowered.work,
             sites=lowered.sites,
+            communicates=any(map(_may_wait, function.body.walk())),
         )
         calls = [op for op in function.body.walk() if type(op) is ops.ExternCall]
         paths = [call.library_path for call in calls] + [path for _, path in options.extern_libs]

@@ -30,6 +30,7 @@ class LoadedKernel:
             work=metadata["work"],
             sites=len(metadata["sites"]),
             cooperative=metadata["launch_cooperative_grid"],
+            communicates=metadata["communicates"],
             loads_must_be_inside=metadata["enable_asan"],
             reporter=Reporter(metadata["sites"], metadata["argument_names"]),
         )

@@ -23,10 +23,10 @@ class Arena:
         self.size = max(self.size, offset + size)
         return offset
 
-    def reserve(self, size: int) -> int:
-        """The offset of memory that nothing else has used or will use."""
+    def reserve_line(self) -> int:
+        """The offset of a cache line that nothing else has used or will use."""
         offset = self.size
-        self.size += -(-size // _CACHE_LINE) * _CACHE_LINE
+        self.size += _CACHE_LINE
         self._taken.append((offset, self.size, sys.maxsize))
         return offset
 

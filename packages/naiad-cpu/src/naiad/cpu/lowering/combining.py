@@ -6,7 +6,7 @@ import math
 
 from naiad.cpu.lowering.buffers import Index
 from naiad.cpu.lowering.context import Context, lower
-from naiad.cpu.lowering.formulas import Reader, board
+from naiad.cpu.lowering.formulas import Pass, Reader
 from naiad.cpu.planning.costs import is_formula
 from naiad.cpu.planning.tails import row_axis
 from naiad.ir import Number, Region, ops
@@ -55,14 +55,14 @@ class _Reduction:
     def __init__(self, op: ops.Reduce, cx: Context) -> None:
         self.op, self.cx, self.e = op, cx, cx.e
         self.shape = op.sources[0].shape
-        self.passengers = board(cx)
+        self.loop = Pass(cx, op)
         self.targets = [cx.allocate(result) for result in op.results if result.shape]
-        self.widest = cx.lanes_for(*op.sources) if is_vectorisable(op.combiner) else 1
+        self.widest = cx.lanes_for(op, *op.sources) if is_vectorisable(op.combiner) else 1
         if len(op.sources) > 1:
             self.widest = min(self.widest, cx.register_lanes)
 
     def read(self, index: Index) -> list[Reg]:
-        reader = Reader(self.cx, self.passengers)
+        reader = self.loop.step(index)
         return [reader.vector(source, index) for source in self.op.sources]
 
     def finish(self, index: Index, totals: Values) -> None:

@@ -10,7 +10,6 @@ from typing import Any
 from naiad.cpu import abi
 from naiad.cpu.lowering.arena import Arena
 from naiad.cpu.lowering.buffers import ZERO, Buffer, Index, Stretch, advance, dense_strides
-from naiad.cpu.lowering.prefetch import Stream
 from naiad.cpu.planning import Plan
 from naiad.cpu.reports import describe_site
 from naiad.ir import Op, Region, Shape, Type, Value
@@ -20,6 +19,8 @@ from naiad.llvm.emitter import Emitter, Reg, Values, const
 from naiad.llvm.features import Features
 
 ARGUMENTS, THREAD, ARENA = (Reg("ptr", 1, name) for name in ("%arguments", "%thread", "%arena"))
+
+_LIGHT_LOOP = 8
 
 
 def granule_of(features: Features) -> int:
@@ -46,8 +47,8 @@ class Context:
         self.work = 0
         self.polls = False
         self.now = 0
-        #: The tiles to come that nothing has prefetched yet.
-        self.streams: list[Stream] = []
+        self.prefetched = {access for group in plan.prefetches.values() for access in group}
+        self._lasting: dict[Op, int] = {}
         #: The last time at which a ragged tile of each width is in use.
         self.ragged_until: dict[int, int] = {}
         self._applying = 0
@@ -90,9 +91,11 @@ class Context:
         self.buffers[tile] = buffer
         return buffer
 
-    def lasting_word(self) -> Reg:
-        """The address of a word that keeps its value between trips and between programs."""
-        return advance(self.e, ARENA, self.arena.reserve(abi.WORD))
+    def lasting_word(self, owner: Op, position: int) -> Reg:
+        """The address of one of a few words that an op keeps between trips and between programs."""
+        if owner not in self._lasting:
+            self._lasting[owner] = self.arena.reserve_line()
+        return advance(self.e, ARENA, self._lasting[owner] + position * abi.WORD)
 
     def word(self, base: Reg, position: Reg | int, scalar: str = "i64") -> Reg:
         """Read a word that does not change while the program runs."""
@@ -102,10 +105,9 @@ class Context:
 
     # Loops
 
-    def lanes_for(self, *tiles: Value) -> int:
+    def lanes_for(self, op: Op, *tiles: Value) -> int:
         """Wide steps hide latency, but costly formulas would run out of registers."""
-        tiles += tuple(self.plan.passengers.get(self.now, ()))
-        return self.granule if all(map(self.plan.costs.is_cheap, tiles)) else self.granule // 2
+        return self.granule // (1 if self.plan.cost_of_loop(op, *tiles) <= _LIGHT_LOOP else 2)
 
     def row_length(self, op: Op) -> Reg | None:
         """Where the rows of `op` stop, if they stop early."""

@@ -15,7 +15,7 @@ from naiad.cpu import microkernels
 from naiad.cpu.lowering.buffers import ZERO, Index, advance, stored_type
 from naiad.cpu.lowering.context import Context, lower
 from naiad.cpu.lowering.formulas import Reader
-from naiad.cpu.lowering.prefetch import prefetch_share, take_streams
+from naiad.cpu.lowering.prefetch import Prefetcher
 from naiad.cpu.ops import Pack, PackedDot
 from naiad.ir import Number
 from naiad.llvm.emitter import Reg, Values, const
@@ -78,7 +78,7 @@ class _Product:
         self.register_lanes = microkernels.register_lanes(cx.features, sums)
         self.width = op.panels.shape[-1] // self.instruction.group
         self.height = microkernels.block_height(cx.features, sums, self.width)
-        self.streams = take_streams(cx)
+        self.prefetcher = Prefetcher(cx, op)
 
     def matrix(self, corner: Index) -> None:
         rows, columns = self.op.result.shape[-2:]
@@ -95,7 +95,7 @@ class _Product:
         panels, bands = self.op.panels.shape[-3], self.op.result.shape[-2] // self.height
         band = Expr(self.e, top).binary("udiv", self.height)
         part = band * panels + Expr(self.e, panel)
-        prefetch_share(self.cx, self.streams, part, max(bands, 1) * panels)
+        self.prefetcher.share(part.reg, max(bands, 1) * panels)
 
     def block(self, top: Index, height: int, panel: Reg, width: int) -> None:
         e, op, group = self.e, self.op, self.instruction.group

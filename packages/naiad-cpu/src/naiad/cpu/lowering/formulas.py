@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from naiad.cpu.lowering.buffers import Buffer, Index, dense_strides
 from naiad.cpu.lowering.context import Context
+from naiad.cpu.lowering.prefetch import Prefetcher
 from naiad.cpu.mathlib import lower_math
 from naiad.ir import Op, Value, ops
 from naiad.ir.addresses import View, source_axes
@@ -90,9 +91,17 @@ class Reader:
         return e.cast("ptrtoint", result, "i64") if op.returns.is_pointer else result
 
 
-def board(cx: Context) -> dict[Value, Buffer]:
-    """Make room for the tiles that the current op's loop computes along the way."""
-    return {tile: cx.allocate(tile) for tile in cx.plan.passengers.get(cx.now, ())}
+class Pass:
+    """The loop of an op over its tile, which also computes passengers and prefetches."""
+
+    def __init__(self, cx: Context, op: Op) -> None:
+        self.cx = cx
+        self.passengers = {tile: cx.allocate(tile) for tile in cx.plan.passengers.get(cx.now, ())}
+        self.prefetcher = Prefetcher(cx, op)
+
+    def step(self, index: Index) -> Reader:
+        self.prefetcher.in_step(index)
+        return Reader(self.cx, self.passengers)
 
 
 def copy_into(cx: Context, target: Buffer, tile: Value) -> None:

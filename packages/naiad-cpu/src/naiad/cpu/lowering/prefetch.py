@@ -1,78 +1,80 @@
-"""Fetches the tiles that a load will want next, while arithmetic keeps the processor busy.
+"""Prefetches the tiles that `planning.lookahead` has chosen.
 
-The processor's own prefetcher follows lines within a page, and so sees little of a tile whose rows
-are far apart. Here each load guesses that its next tile is as far from this one as this one was from
-the last. That holds however a loop computes its pointers, and a wrong guess changes no result.
+Each such access guesses that its next tile is as far from this one as this one was from the last.
+That holds however a kernel computes its pointers, and a wrong guess changes no result. The guess is
+kept in the arena, so it passes from one program of a thread to the next.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping
 
-from naiad.cpu.lowering.buffers import advance
-from naiad.ir import ops
+from naiad.cpu.lowering.buffers import Index, advance
+from naiad.cpu.lowering.context import Context
+from naiad.ir import Op, ops
 from naiad.llvm.emitter import Reg, const
 from naiad.llvm.expressions import Expr, where
-
-if TYPE_CHECKING:
-    from naiad.cpu.lowering.context import Context
-    from naiad.cpu.lowering.guards import MeasuredBox
 
 _LINE = 64
 # More than this for each block of a product would crowd out its own loads.
 _MOST_LINES_AT_ONCE = 8
+# The words that an access remembers. A tile lies in contiguous runs of 2**_RUN_BITS lines.
+_LAST, _NEXT, _RUN_STRIDE, _RUN_BITS = range(4)
 
 
-class Stream(NamedTuple):
-    """A tile to come: `lines` cache lines, in contiguous runs of `2**run_bits` lines each."""
-
-    load: ops.Load
-    address: Expr
-    run_stride: Expr
-    run_bits: Expr
-    lines: int
+def _recall(cx: Context, access: Op, word: int) -> Expr:
+    return Expr(cx.e, cx.e.effect("i64", 1, f"load i64, {cx.lasting_word(access, word)}"))
 
 
-def note_stream(cx: Context, load: ops.Load, address: Expr, box: MeasuredBox) -> None:
-    """Offer the load's next tile to a later product in the same loop."""
-    timeline = cx.plan.timeline
-    region, size = timeline.regions[cx.now], load.result.element.bytes
-    if len(box.sizes) != 2 or not timeline.loops[cx.now] or region not in cx.plan.multiplying:
+def _fetch(cx: Context, address: Expr, lines: int) -> None:
+    start = address.cast("inttoptr", "ptr").reg
+    for_reading, into_second_level, data = (const(flag, "i32") for flag in (0, 2, 1))
+    for line in range(lines):
+        arguments = advance(cx.e, start, line * _LINE), for_reading, into_second_level, data
+        cx.e.do(cx.e.call_text("llvm.prefetch.p0", "void", arguments))
+
+
+def guess_next(cx: Context, access: ops.Access, address: Expr, strides: Mapping[int, Expr]) -> None:
+    """Note where this tile is, if anything prefetches for the access."""
+    if access not in cx.prefetched:
         return
-    e, memory = cx.e, cx.lasting_word()
-    previous = Expr(e, e.effect("i64", 1, f"load i64, {memory}"))
-    e.do(f"store {address.reg}, {memory}")
-    (down, row_stride), (across, column_stride) = box.strides.items()
-    by_rows = column_stride.equals(size)
-    bits = [
-        max(load.result.shape[axis] * size // _LINE, 1).bit_length() - 1 for axis in (across, down)
-    ]
-    run_bits = where(by_rows, box.number(bits[0]), bits[1])
-    run_stride = where(by_rows, row_stride, column_stride)
-    lines = load.result.type.size * size // _LINE
-    cx.streams.append(Stream(load, address + address - previous, run_stride, run_bits, lines))
+    words = {_LAST: address, _NEXT: address + address - _recall(cx, access, _LAST)}
+    if len(strides) == 2:
+        size, shape = access.accessed_type().element.bytes, access.pointer.shape
+        (down, row_stride), (across, column_stride) = strides.items()
+        bits = [max(shape[axis] * size // _LINE, 1).bit_length() - 1 for axis in (across, down)]
+        by_rows = column_stride.equals(size)
+        words[_RUN_STRIDE] = where(by_rows, row_stride, column_stride)
+        words[_RUN_BITS] = where(by_rows, address.like(bits[0]), bits[1])
+    for word, value in words.items():
+        cx.e.do(f"store {value.reg}, {cx.lasting_word(access, word)}")
 
 
-def take_streams(cx: Context) -> list[Stream]:
-    timeline = cx.plan.timeline
-    here = [
-        s for s in cx.streams if timeline.regions[timeline.time[s.load]] is timeline.regions[cx.now]
-    ]
-    cx.streams = [stream for stream in cx.streams if all(stream is not s for s in here)]
-    return here
+class Prefetcher:
+    """Fetches for one op. Make it before that op's loops."""
 
+    def __init__(self, cx: Context, host: Op) -> None:
+        self.cx = cx
+        words = (_NEXT, _RUN_STRIDE, _RUN_BITS)
+        self.tiles = [
+            (access.accessed_type(), [_recall(cx, access, word) for word in words])
+            for access in cx.plan.prefetches.get(host, ())
+        ]
 
-def prefetch_share(cx: Context, streams: list[Stream], part: Expr, parts: int) -> None:
-    """Fetch one of `parts` shares of each stream into the second-level cache."""
-    for stream in streams:
-        share = min(1 << (max(stream.lines - 1, 0) // parts).bit_length(), _MOST_LINES_AT_ONCE)
-        line = (part * share).at_most(max(stream.lines - share, 0))
-        run = line >> stream.run_bits
-        start = stream.address + run * stream.run_stride + (line - (run << stream.run_bits)) * _LINE
-        for offset in range(share):
-            prefetch(cx, advance(cx.e, start.cast("inttoptr", "ptr").reg, offset * _LINE), 2)
+    def in_step(self, index: Index) -> None:
+        """Fetch the part of each row that lies at `index`."""
+        if index.axis is None:
+            return
+        for tile, (address, _, _) in self.tiles:
+            size = tile.element.bytes
+            offset = Expr(self.cx.e, index.at[index.axis]) * size
+            _fetch(self.cx, address + offset, max(index.lanes * size // _LINE, 1))
 
-
-def prefetch(cx: Context, pointer: Reg, locality: int) -> None:
-    flags = const(0, "i32"), const(locality, "i32"), const(1, "i32")
-    cx.e.do(cx.e.call_text("llvm.prefetch.p0", "void", [pointer, *flags]))
+    def share(self, part: Reg, parts: int) -> None:
+        """Fetch one of `parts` shares of each tile."""
+        for tile, (address, run_stride, run_bits) in self.tiles:
+            lines = max(tile.size * tile.element.bytes // _LINE, 1)
+            share = min(1 << ((lines - 1) // parts).bit_length(), _MOST_LINES_AT_ONCE)
+            line = (Expr(self.cx.e, part) * share).at_most(max(lines - share, 0))
+            run = line >> run_bits
+            _fetch(self.cx, address + run * run_stride + (line - (run << run_bits)) * _LINE, share)

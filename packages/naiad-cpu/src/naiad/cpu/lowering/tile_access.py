@@ -16,9 +16,9 @@ from naiad.cpu.lowering.bounds import is_inside, origin_at
 from naiad.cpu.lowering.buffers import Buffer, Index, SplitBuffer
 from naiad.cpu.lowering.context import Context
 from naiad.cpu.lowering.copies import Copier
-from naiad.cpu.lowering.formulas import Reader, board
+from naiad.cpu.lowering.formulas import Pass
 from naiad.cpu.lowering.guards import MeasuredBox
-from naiad.cpu.lowering.prefetch import note_stream
+from naiad.cpu.lowering.prefetch import guess_next
 from naiad.cpu.planning import Need
 from naiad.ir import ops
 from naiad.ir.addresses import Box
@@ -36,18 +36,17 @@ def load_tile(op: ops.Load, cx: Context) -> None:
     rows = _Rows(copier, box, Index.corner(len(copier.shape)), ragged=need is Need.VECTORS)
     rows.copy_rest()
     cx.buffers[op.result] = rows.view(cx.plan.last_read[op.result])
-    note_stream(cx, op, rows.address, rows.measured)
 
 
 def store_tile(op: ops.Store, cx: Context) -> None:
-    passengers = board(cx)
+    loop = Pass(cx, op)
     copier, box = Copier(cx, op, cx.scratch(op.value.type)), _whole_box(op, cx)
 
     def compute_into(target: Buffer) -> None:
         def step(index: Index) -> None:
-            target.write(cx.e, index, Reader(cx, passengers).read(op.value, index))
+            target.write(cx.e, index, loop.step(index).read(op.value, index))
 
-        cx.sweep(op.value.shape, cx.lanes_for(op.value), step, cx.row_length(op))
+        cx.sweep(op.value.shape, cx.lanes_for(op, op.value), step, cx.row_length(op))
 
     if box is None:
         compute_into(copier.own)
@@ -86,6 +85,7 @@ class _Rows:
         self.length = measured.high[self.axis]
         self.ragged = ragged and self.length.reg.known is None and self.width > cx.granule
         self.address = Expr(cx.e, measured.reader.read(op.pointer, corner))
+        guess_next(cx, op, self.address, measured.strides)
 
         outer = {axis: measured.strides[axis] for axis in self.outer_axes}
         below, above = measured.reach(outer, {})

@@ -9,7 +9,7 @@ from naiad.cpu.lowering.buffers import Index, advance, dense_strides
 from naiad.cpu.lowering.combining import is_vectorisable
 from naiad.cpu.lowering.context import Context, lower
 from naiad.cpu.lowering.copies import transpose_tile
-from naiad.cpu.lowering.formulas import Reader, board, copy_into
+from naiad.cpu.lowering.formulas import Pass, Reader, copy_into
 from naiad.cpu.lowering.guards import MeasuredBox
 from naiad.cpu.planning.costs import is_formula
 from naiad.ir import Op, Value, ops
@@ -37,12 +37,12 @@ def _formula(op: Op, cx: Context) -> None:
     elif type(op) is ops.Transpose and not is_formula(op):
         transpose_tile(op, cx)
     elif value in cx.plan.stored or not is_formula(op):
-        passengers, target = board(cx), cx.allocate(value)
+        loop, target = Pass(cx, op), cx.allocate(value)
 
         def step(index: Index) -> None:
-            target.write(cx.e, index, Reader(cx, passengers).compute(value, index))
+            target.write(cx.e, index, loop.step(index).compute(value, index))
 
-        cx.sweep(value.shape, cx.granule // 2, step, cx.row_length(op))
+        cx.sweep(value.shape, cx.lanes_for(op, value), step, cx.row_length(op))
 
 
 def _find_row_length(edge: Value, cx: Context) -> None:

@@ -65,12 +65,15 @@ class Costs:
             operands, result = set(op.operands), op.result
             depths[result] = 1 + max((depths.get(v, 0) for v in operands), default=0)
             own = [v for v in operands if readers[v] == 1 or self.is_cheap(v)]
-            self._cost[result] = _instructions(op) + sum(self._cost.get(v, 0) for v in own)
+            self._cost[result] = _instructions(op) + sum(map(self.of, own))
             if depths[result] > _DEEPEST:
                 self.too_deep.add(result)
                 depths[result] = self._cost[result] = 0
 
+    def of(self, value: Value) -> int:
+        return self._cost.get(value, 0)
+
     def is_cheap(self, value: Value) -> bool:
         """Whether computing `value` again is no slower than storing and loading it."""
         # A mask would also have to be narrowed to bytes and widened again.
-        return self._cost.get(value, 0) <= (6 if value.element is i1 else 3)
+        return self.of(value) <= (6 if value.element is i1 else 3)

@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 from naiad.cpu.ops import Pack, PackedDot
 from naiad.cpu.planning.costs import Costs, is_formula, is_regrouping
+from naiad.cpu.planning.lookahead import choose_prefetches
 from naiad.cpu.planning.tails import Tails, keeps_rows
 from naiad.cpu.planning.timeline import Timeline
 from naiad.cpu.preparing.origins import Origin, track_origins
@@ -67,20 +68,26 @@ class Plan:
     needs: dict[Value, Need] = field(default_factory=dict)
     #: Tiles that are computed straight into the carried tile that they will become.
     homes: dict[Value, Value] = field(default_factory=dict)
-    #: The regions that hold a dot.
-    multiplying: set[Region] = field(default_factory=set)
     boxes: dict[Op, Box | None] = field(default_factory=dict)
     #: Stores that overwrite a tile while they read it from the same place.
     in_place: set[Op] = field(default_factory=set)
     #: The edge at which an op's rows stop, and how to find each such edge.
     stops: dict[Op, Value] = field(default_factory=dict)
     edges: dict[Value, Box] = field(default_factory=dict)
+    #: The accesses whose next tiles an op fetches as it goes.
+    prefetches: dict[Op, list[ops.Access]] = field(default_factory=dict)
+
+    def cost_of_loop(self, op: Op, *tiles: Value) -> int:
+        """Roughly the instructions for one vector in the loop of `op`, which reads `tiles`."""
+        passengers = self.passengers.get(self.timeline.time[op], ())
+        return sum(map(self.costs.of, {*tiles, *passengers}))
 
 
 def make_plan(function: Function, granule: int) -> Plan:
     """`granule` is a multiple of every loop's lanes."""
     planner = _Planner(function, granule)
     planner.visit(function.body, Read(0, Need.VECTORS))
+    planner.plan.prefetches = choose_prefetches(function, planner.plan)
     return planner.plan
 
 
@@ -213,7 +220,6 @@ class _Planner:
                 edge = self.stop_at(op, self.tails.edge_of(op))
                 usual = Read(now, Need.VECTORS, True, False, edge)
             case PackedDot(a=a, panels=panels, acc=acc):
-                self.plan.multiplying.add(self.timeline.regions[now])
                 self.read(a, Read(now, Need.STRIDED))
                 self.read(panels, Read(now, Need.DENSE))
                 # The micro-kernel would repeat the formula for each of its rows.
