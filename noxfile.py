@@ -62,3 +62,10 @@ def bench(session: nox.Session) -> None:
     """Measure speed beside PyTorch and Triton. `nox -s bench -- --help` lists the options."""
     session.install(*requirements("bench"), "--editable", ".")
     session.run("python", "-m", "bench", *session.posargs, env={"PYTHONPATH": "tools"})
+
+
+@nox.session
+def bench_nvidia(session: nox.Session) -> None:
+    """Compare the code for an NVIDIA GPU with Triton's. It needs no GPU, and takes `-- --help`."""
+    session.install(*requirements("bench"), "--editable", ".[nvidia]")
+    session.run("python", "-m", "bench.nvidia", *session.posargs, env={"PYTHONPATH": "tools"})

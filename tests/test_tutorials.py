@@ -85,3 +85,12 @@ def test_attention(tutorial, length, head, causal):
     qkv = torch.randn(3, 2, length, 3, head).transpose(2, 3)
     exact = functional.scaled_dot_product_attention(*qkv.double(), is_causal=causal)
     assert_close(tutorial("flash_attention").attention(*qkv, causal), exact.float())
+
+
+@pytest.mark.parametrize(("length", "causal"), [(1, True), (333, True), (200, False)])
+def test_attention_gradients(tutorial, length, causal):
+    *qkv, d_out = torch.randn(4, 2, 3, length, 32)
+    leaves = [tensor.double().requires_grad_() for tensor in qkv]
+    out = functional.scaled_dot_product_attention(*leaves, is_causal=causal)
+    exact = [tensor.float() for tensor in torch.autograd.grad(out, leaves, d_out.double())]
+    assert_close(list(tutorial("attention_backward").with_naiad(*qkv, d_out, causal)), exact)

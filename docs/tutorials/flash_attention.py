@@ -31,7 +31,7 @@ def absorb(scores, values, peak, mass, mixture):
 
 @naiad.jit
 def attention_kernel(
-    q, k, v, out, heads, length, scale,
+    q, k, v, out, log_mass, heads, length, scale,
     q_stride_batch, q_stride_head, q_pitch,
     k_stride_batch, k_stride_head, k_pitch,
     v_stride_batch, v_stride_head, v_pitch,
@@ -78,10 +78,15 @@ def attention_kernel(
         v_block += BLOCK_K * v_pitch
 
     tl.store(out + rows[:, None] * HEAD + features[None, :], mixture / mass[:, None], mask=exists)
+    if log_mass is not None:
+        tl.store(log_mass + tl.program_id(1) * length + rows, peak + tl.log2(mass), rows < length)
 
 
-def attention(q, k, v, causal=True, block_q=128, block_k=64):
-    """Attend over arrays of shape (batch, heads, length, head size)."""
+def attention(q, k, v, causal=True, block_q=128, block_k=64, log_mass=None):
+    """Attend over arrays of shape (batch, heads, length, head size).
+
+    `log_mass`, of shape (batch, heads, length), receives what the backward pass needs.
+    """
     if not q.shape == k.shape == v.shape:
         raise ValueError(f"q, k and v need one shape, got {q.shape}, {k.shape} and {v.shape}")
     require_contiguous_rows(q, k, v)
@@ -91,7 +96,7 @@ def attention(q, k, v, causal=True, block_q=128, block_k=64):
     layout = *strides(q)[:3], *strides(k)[:3], *strides(v)[:3]
     constants = {"HEAD": head_size, "BLOCK_Q": block_q, "BLOCK_K": block_k, "CAUSAL": causal}
     grid = naiad.cdiv(length, block_q), batches * heads
-    attention_kernel[grid](q, k, v, out, heads, length, scale, *layout, **constants)
+    attention_kernel[grid](q, k, v, out, log_mass, heads, length, scale, *layout, **constants)
     return out
 
 

@@ -22,7 +22,7 @@ def add_kernel(x, y, out, length, BLOCK: tl.constexpr):
     tl.store(out + lanes, total, mask=exists)
 
 
-def add(x, y, out=None, block=1024):
+def add(x, y, out=None, block=4096):
     """Add two vectors."""
     out = empty(x) if out is None else out
     if not (x.ndim == 1 and x.shape == y.shape == out.shape):

@@ -11,8 +11,8 @@ from torch.nn import functional
 
 from bench.cases import Case, Result, Settings, SpeedAtLeast
 from bench.kernels import swiglu
+from bench.rivals import tutorial
 from bench.timing import interleave
-from bench.tutorials import tutorial
 
 Shape = tuple[int, ...]
 

@@ -7,8 +7,8 @@ from timeit import Timer
 import torch
 
 from bench.cases import Case, Result, Settings, TimeAtMost
+from bench.rivals import tutorial
 from bench.timing import interleave
-from bench.tutorials import tutorial
 
 
 def cases() -> Iterator[Case]:

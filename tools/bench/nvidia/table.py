@@ -1,0 +1,54 @@
+"""The Markdown table, and the targets."""
+
+import statistics
+from collections.abc import Callable
+
+from bench.nvidia.measuring import Measures
+
+COMPILE_TIME_TARGET = 0.8
+_MAIN_LOOP_TARGET = 1.1
+
+_COLUMNS: dict[str, Callable[[Measures], int]] = {
+    "Compile, ms": lambda m: round(1e3 * m.compile_seconds),
+    "Registers": lambda m: m.registers,
+    "Shared, KiB": lambda m: m.shared_bytes >> 10,
+    "Spills, bytes": lambda m: m.spills,
+    "Main loop": lambda m: m.main_loop.instructions,
+    "Global sectors": lambda m: m.counts.global_sectors,
+    "Bank conflicts": lambda m: m.counts.bank_conflicts,
+    "Barriers": lambda m: m.counts.barriers,
+}
+
+
+def missed_targets(ours: Measures, theirs: Measures) -> list[str]:
+    # Loops that are unrolled differently are compared for the same number of products.
+    loop, rival = ours.main_loop, theirs.main_loop
+    trips = loop.products / rival.products if rival.products else 1
+    met = {
+        "spills": theirs.spills or not ours.spills,
+        "main loop": loop.instructions <= _MAIN_LOOP_TARGET * trips * rival.instructions,
+        "sectors": ours.counts.global_sectors <= theirs.counts.global_sectors,
+        "conflicts": ours.counts.bank_conflicts <= theirs.counts.bank_conflicts,
+        "barriers": ours.counts.barriers <= theirs.counts.barriers,
+    }
+    return [name for name, is_met in met.items() if not is_met]
+
+
+def header() -> str:
+    titles = ["Kernel", *_COLUMNS, "Targets"]
+    return f"| {' | '.join(titles)} |\n" + "|---" * len(titles) + "|"
+
+
+def row(name: str, ours: Measures, theirs: Measures) -> str:
+    missed = missed_targets(ours, theirs)
+    cells = [f"{read(ours)} / {read(theirs)}" for read in _COLUMNS.values()]
+    verdict = f"MISSED: {', '.join(missed)}" if missed else "met"
+    return f"| {' | '.join([name, *cells, verdict])} |"
+
+
+def compile_time(pairs: list[tuple[Measures, Measures]]) -> str:
+    ratio = statistics.geometric_mean(a.compile_seconds / b.compile_seconds for a, b in pairs)
+    verdict = "met" if ratio <= COMPILE_TIME_TARGET else "MISSED"
+    return (
+        f"Cold compile time, geometric mean: {ratio:.2f} x, target {COMPILE_TIME_TARGET}: {verdict}"
+    )
