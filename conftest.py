@@ -15,5 +15,5 @@ def pytest_addoption(parser):
     parser.addoption(
         "--backend",
         action="append",
-        help="where the conformance tests run: cpu (default), or a simulated GPU such as sm_80",
+        help="where the conformance tests run: cpu (default), cuda, or a simulated GPU (sm_80)",
     )

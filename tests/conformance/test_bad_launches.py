@@ -143,6 +143,7 @@ def test_a_read_only_file_mapping_is_safe_from_atomics_in_a_helper(tmp_path):
         bump_one[(1,)](np.zeros(1, np.int32), mapped, 2)
 
 
+@pytest.mark.catches_faults
 def test_a_failed_device_assert_names_its_program():
     @naiad.jit
     def check(x):

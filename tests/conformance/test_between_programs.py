@@ -91,6 +91,7 @@ def test_contended_atomics_lose_no_update(dtype):
     same(highs, x.amax(0))
 
 
+@pytest.mark.catches_faults
 def test_an_error_releases_programs_that_wait_for_the_failed_one():
     @naiad.jit
     def relay(ready, out):

@@ -14,6 +14,8 @@ from naiad.errors import OutOfBoundsError, OutOfBoundsWarning
 
 from .checks import filled, same, tensor
 
+pytestmark = pytest.mark.catches_faults
+
 GUARD = 4096
 
 
