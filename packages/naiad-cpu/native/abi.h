@@ -70,6 +70,8 @@ struct Thread {
   int64_t grid[3];
   // Loops subtract their work from this, and call `poll` once it is negative.
   int64_t patience;
+  // A program that stores this much adds up to more than the caches hold, and may bypass them.
+  int64_t streamed_bytes;
 
   // Kernels read nothing below.
   const NaiadArgument* arguments;

@@ -17,6 +17,8 @@ namespace {
 constexpr int64_t kSmallWork = 1 << 16;
 // The work between two polls: well under a millisecond of vector code.
 constexpr int64_t kPatience = 1 << 20;
+// Results beyond these sizes would be evicted before anything reads them.
+constexpr int64_t kCachedBytesPerThread = 8 << 20, kCachedBytes = 128 << 20;
 constexpr auto kSignalInterval = std::chrono::milliseconds(50);
 
 // The memory for a program's tiles. A thread keeps it between launches. It is lent out whole,
@@ -62,6 +64,13 @@ constexpr Services kServices{
       for (int64_t row = 0; row < rows; ++row, keys += columns) std::sort(keys, keys + columns);
       return int64_t{0};
     },
+};
+
+// Makes the stores that bypassed the caches visible to other threads.
+struct StoreFence {
+#ifdef __x86_64__
+  ~StoreFence() { __builtin_ia32_sfence(); }
+#endif
 };
 
 py::tuple program_id(const int64_t (&program)[3]) {
@@ -129,12 +138,19 @@ bool Job::drain(Queue& queue, Thread& thread, char* arena) {
   return true;
 }
 
+// Stores that bypass the caches are not ordered by atomics, so programs that communicate make none.
+int64_t Job::streamed_bytes() const {
+  if (kernel_.communicates) return INT64_MAX;
+  return std::min(kCachedBytesPerThread * threads_, kCachedBytes) / programs_;
+}
+
 void Job::take_programs(int number) {
   const bool launched_here = number == 0;
   Thread thread{kServices,
                 {},
                 {launch_.grid[0], launch_.grid[1], launch_.grid[2]},
                 kPatience,
+                streamed_bytes(),
                 launch_.arguments,
                 this,
                 launched_here};
@@ -171,6 +187,7 @@ bool Job::run_programs(Thread& thread, char* arena, int64_t first, int64_t count
     y = first / thread.grid[0] % thread.grid[1];
     z = first / thread.grid[0] / thread.grid[1];
   }
+  [[maybe_unused]] const StoreFence fence;
   const int64_t work = std::max<int64_t>(kernel_.work, 256);
   for (; count > 0; --count) {
     if (kernel_.program(launch_.arguments, &thread, arena)) return false;

@@ -53,6 +53,7 @@ class Job {
   };
 
   void fill_queues();
+  int64_t streamed_bytes() const;
   void take_programs(int number);
   bool drain(Queue&, Thread&, char* arena);
   bool run_programs(Thread&, char* arena, int64_t first, int64_t count);

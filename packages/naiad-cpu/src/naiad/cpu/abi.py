@@ -26,6 +26,7 @@ class ThreadWord(IntEnum):
     PROGRAM = 8
     GRID = 11
     PATIENCE = 14
+    STREAMED_BYTES = 15
 
 
 class Fault(IntEnum):

@@ -55,13 +55,18 @@ class CPUBackend(BaseBackend):
 
     def add_stages(self, stages: dict[str, Stage], options: Options) -> None:
         stages["llir"] = lambda function, metadata: self.make_llir(function, metadata, options)
-        stages["obj"] = lambda text, _: self.machine.to_object(text)
+        stages["obj"] = self.make_object
 
     def add_views(self, views: dict[str, View]) -> None:
         def assembly(stages: Mapping[str, Any], _: Mapping[str, Any]) -> str:
             return self.machine.to_assembly(stages["llir"])
 
         views["asm"] = assembly
+
+    def make_object(self, text: str, metadata: dict[str, Any]) -> bytes:
+        # LLVM ends the process on some mistakes, so code that naiad did not write compiles apart.
+        foreign = metadata["links_libraries"] or "llir" in metadata["overridden"]
+        return self.machine.to_object(text, isolated=foreign)
 
     def make_llir(self, function: Function, metadata: dict[str, Any], options: Options) -> str:
         from naiad.cpu.lowering import lower_function
@@ -80,4 +85,5 @@ class CPUBackend(BaseBackend):
         calls = [op for op in function.body.walk() if type(op) is ops.ExternCall]
         paths = [call.library_path for call in calls] + [path for _, path in options.extern_libs]
         libraries = [path for path in dict.fromkeys(paths) if path]
+        metadata["links_libraries"] = bool(calls and libraries)
         return self.machine.link(lowered.text, libraries) if calls and libraries else lowered.text

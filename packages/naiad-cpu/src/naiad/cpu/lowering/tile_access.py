@@ -12,9 +12,10 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from naiad.cpu.abi import ThreadWord
 from naiad.cpu.lowering.bounds import is_inside, origin_at
-from naiad.cpu.lowering.buffers import Buffer, Index, SplitBuffer
-from naiad.cpu.lowering.context import Context
+from naiad.cpu.lowering.buffers import Buffer, Index, SplitBuffer, to_stored
+from naiad.cpu.lowering.context import THREAD, Context
 from naiad.cpu.lowering.copies import Copier
 from naiad.cpu.lowering.formulas import Pass
 from naiad.cpu.lowering.guards import MeasuredBox
@@ -23,8 +24,11 @@ from naiad.cpu.planning import Need
 from naiad.ir import ops
 from naiad.ir.addresses import Box
 from naiad.ir.addresses.views import long_axes
-from naiad.llvm.emitter import Reg, Values, const
+from naiad.llvm.emitter import Emitter, Reg, Values, const
 from naiad.llvm.expressions import Expr, where
+
+_LINE = 64
+_NEVER = const(0, "i1")
 
 
 def load_tile(op: ops.Load, cx: Context) -> None:
@@ -42,9 +46,10 @@ def store_tile(op: ops.Store, cx: Context) -> None:
     loop = Pass(cx, op)
     copier, box = Copier(cx, op, cx.scratch(op.value.type)), _whole_box(op, cx)
 
-    def compute_into(target: Buffer) -> None:
+    def compute_into(target: Buffer, streamed: Reg = _NEVER) -> None:
         def step(index: Index) -> None:
-            target.write(cx.e, index, loop.step(index).read(op.value, index))
+            value = loop.step(index).vector(op.value, index)
+            _write(cx.e, target, index, value, streamed)
 
         cx.sweep(op.value.shape, cx.lanes_for(op, op.value), step, cx.row_length(op))
 
@@ -53,8 +58,15 @@ def store_tile(op: ops.Store, cx: Context) -> None:
         _copy_whole(copier)
         return
     rows = _Rows(copier, box, Index.corner(len(copier.shape)), ragged=True)
-    compute_into(rows.view(cx.now))
+    compute_into(rows.view(cx.now), rows.streamed.reg)
     rows.copy_rest()
+
+
+def _write(e: Emitter, target: Buffer, index: Index, value: Reg, streamed: Reg) -> None:
+    pointer, stored = target.address(e, index), to_stored(e, value)
+    alignment = min(index.lanes * target.element.bytes, _LINE)
+    bypassing = f"store {stored}, {pointer}, align {alignment}, !nontemporal !{{i32 1}}"
+    e.branch(streamed, lambda: e.do(bypassing), lambda: target.write(e, index, value))
 
 
 def _whole_box(op: ops.Load | ops.Store, cx: Context) -> Box | None:
@@ -85,7 +97,6 @@ class _Rows:
         self.length = measured.high[self.axis]
         self.ragged = ragged and self.length.reg.known is None and self.width > cx.granule
         self.address = Expr(cx.e, measured.reader.read(op.pointer, corner))
-        guess_next(cx, op, self.address, measured.strides)
 
         outer = {axis: measured.strides[axis] for axis in self.outer_axes}
         below, above = measured.reach(outer, {})
@@ -110,6 +121,26 @@ class _Rows:
             strides[axis] = outer[axis].reg if axis in outer else const(size)
         base = self.address.cast("inttoptr", "ptr").reg
         self.tensor = Buffer(self.own.element, base, tuple(strides), cx.e.anchor())
+        self.streamed = self.bypasses_caches()
+        # Fetching the lines of a streamed store would undo its gain.
+        fetched = where(
+            self.streamed, Expr(cx.e, self.own.base).cast("ptrtoint", "i64"), self.address
+        )
+        guess_next(cx, op, fetched, measured.strides)
+
+    def bypasses_caches(self) -> Expr:
+        """Whether to store whole lines without reading them first, as suits a very large result."""
+        cx, size = self.cx, self.width * self.own.element.bytes
+        suits = cx.features.is_x86 and not self.outer_axes and self.width % (4 * _LINE) == 0
+        if self.copier.loads or not suits or self.copier.op in cx.plan.in_place:
+            return Expr(self.e, _NEVER)
+        large = Expr(self.e, cx.word(THREAD, ThreadWord.STREAMED_BYTES)) <= size
+        return (
+            self.direct
+            & large
+            & self.length.equals(self.width)
+            & (self.address & _LINE - 1).equals(0)
+        )
 
     @property
     def split(self) -> Expr:
