@@ -63,8 +63,13 @@ def _matmuls() -> Iterator[Case]:
         yield plain.case(f"matmul fp32 ragged {m}x{n}x{k}", 0.75, (m, k), (k, n))
     for n in (1024, 2048):
         yield transposed.case(f"matmul fp32 B transposed {n}", 0.75, (n, n), (n, n))
+    # Without bf16 instructions PyTorch's own bf16 product is very slow, and going through fp32 is
+    # the rival to beat.
+    widening = Operator(matmul, lambda a, b: (a.float() @ b.float()).to(a.dtype))
     for m, n, k in ((1024, 1024, 1024), (1100, 1037, 1213)):
-        yield plain.case(f"matmul bf16 {m}x{n}x{k}", 0.75, (m, k), (k, n), dtype=torch.bfloat16)
+        for operator, note in (plain, ""), (widening, ", PyTorch by way of fp32"):
+            name = f"matmul bf16 {m}x{n}x{k}{note}"
+            yield operator.case(name, 0.75, (m, k), (k, n), dtype=torch.bfloat16)
 
 
 def _attentions() -> Iterator[Case]:
