@@ -6,13 +6,12 @@ import ast
 import inspect
 import re
 from collections.abc import Callable, Iterable
-from types import MethodType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from naiad.frontend.dependencies import MISSING, Dependencies, Dependent, Holder, Scan, read
 from naiad.frontend.source import Source
 from naiad.language import dtypes
-from naiad.language.aggregates import Aggregate
 from naiad.language.constants import constexpr
 from naiad.language.context import ACTIVE
 
@@ -156,14 +155,6 @@ class KernelFunction(Dependent):
             )
         kwargs.pop("_semantic", None)
         return semantic.call(self, args, kwargs)
-
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        """Only aggregates bind kernels as methods: other classes keep them to launch them."""
-        return MethodType(self, instance) if isinstance(instance, Aggregate) else self
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Bindings hold modules and closure cells, which belong to this process."""
-        return vars(self) | {"_dependencies": None}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.__module__}:{self.__qualname__})"

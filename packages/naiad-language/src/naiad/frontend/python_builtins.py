@@ -54,7 +54,7 @@ def _is_instance(value: Any, kinds: Any) -> bool:
         return any(_is_instance(value, kind) for kind in kinds)
     if kinds is constexpr:
         return not isinstance(value, base_value | tuple)
-    return isinstance(value, tuple if kinds is Tuple or kinds is list else kinds)
+    return isinstance(value, tuple if kinds is list else kinds)
 
 
 def _extreme(of_numbers: Callable[..., Any], of_tensors: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from types import MethodType
 from typing import Any, ClassVar, TypeVar
 
-from naiad.language.constants import Tuple, base_value, constexpr, unwrap, wrap
+from naiad.language.constants import base_value, constexpr, unwrap, wrap
 from naiad.language.context import ACTIVE
 from naiad.language.rules import to_tensor
 from naiad.language.tensors import Composite, tensor
@@ -22,8 +23,6 @@ def _field_value(owner: type[Aggregate], name: str, value: Any) -> Any:
         return to_tensor(plain)
     if declared is constexpr:
         suits = not isinstance(plain, base_value)
-    elif declared is Tuple:
-        suits = isinstance(plain, tuple)
     else:
         suits = not isinstance(declared, type) or declared is Any or isinstance(plain, declared)
     if not suits:
@@ -37,6 +36,13 @@ def _run(function: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
         function(*args, **kwargs)
     else:
         semantic.call(function, args, kwargs)
+
+
+class _Method(staticmethod):  # type: ignore[type-arg]
+    """Binds a kernel function to its instance, which Python does only for plain functions."""
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self.__func__ if instance is None else MethodType(self.__func__, instance)
 
 
 class Aggregate(Composite):
@@ -104,6 +110,9 @@ def aggregate(cls: type) -> type:
         spelled = declared.rpartition(".")[2] if isinstance(declared, str) else None
         fields[name] = {"tensor": tensor, "constexpr": constexpr}.get(spelled or "", declared)
     members = {k: v for k, v in vars(cls).items() if k not in ("__dict__", "__weakref__")}
+    for name, member in members.items():
+        if hasattr(member, "arg_names") and name not in fields:
+            members[name] = _Method(member)
     members["__aggregate_init__"] = members.pop("__init__", None)
     members |= {"__aggregate_fields__": fields, "__qualname__": cls.__qualname__}
     return type(cls.__name__, bases or (Aggregate,), members)

@@ -46,6 +46,8 @@ class tuple_type(base_type):
         return iter(self.types)
 
     def __eq__(self, other: object) -> bool:
+        if isinstance(other, constexpr_type):
+            other = type_of(other.value)
         return isinstance(other, tuple_type) and vars(self) == vars(other)
 
     def __hash__(self) -> int:
@@ -118,7 +120,14 @@ for _name in (
     setattr(constexpr, f"__r{_name}__", _forward(getattr(operator, f"__{_name}__"), reflected=True))
 
 
-class Tuple(tuple[Any, ...]):
+class _AnyTuple(type):
+    """Named tuples keep their own class in a kernel, and must still count as `tl.tuple`."""
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, tuple)
+
+
+class Tuple(tuple[Any, ...], metaclass=_AnyTuple):
     """An immutable sequence of values of any types. In a kernel, lists are these too."""
 
     __slots__ = ()
