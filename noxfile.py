@@ -40,7 +40,7 @@ def imports(session: nox.Session) -> None:
     shutil.rmtree(merged, ignore_errors=True)
     for source in SOURCES:
         shutil.copytree(source, merged, dirs_exist_ok=True)
-    session.run("lint-imports", "--no-cache", env={"PYTHONPATH": str(merged)})
+    session.run("lint-imports", "--no-cache", "--no-logo", env={"PYTHONPATH": str(merged)})
 
 
 @nox.session
