@@ -22,6 +22,12 @@ def _element_texts(type: Type, storage: Array, hex: bool) -> list[str]:
     return [f"{number:d}" for number in numbers.tolist()]
 
 
+def label_of(prefix: str, operand: int | None) -> str:
+    """What stands between an element's index and its value. `operand` counts among several."""
+    name = prefix.strip(" ").removesuffix(":")
+    return (f" {name}:" if name else ":") + ("" if operand is None else f" (operand {operand})")
+
+
 def format_lines(
     prefix: str, hex: bool, program_id: Sequence[int], values: Sequence[tuple[Type, Array]]
 ) -> str:
@@ -33,14 +39,12 @@ def format_lines(
     program = f"pid ({', '.join(map(str, program_id))})"
     if not values:
         return f"{program} {prefix.lstrip(' ')}\n"
-    label = prefix.strip(" ").removesuffix(":")
-    label = f" {label}:" if label else ":"
     lines = []
     for position, (type, storage) in enumerate(values):
-        operand = f" (operand {position})" if len(values) > 1 else ""
+        label = label_of(prefix, position if len(values) > 1 else None)
         widths = [len(str(size - 1)) for size in type.shape]
         texts = _element_texts(type, storage, hex)
         for index, text in zip(np.ndindex(type.shape), texts, strict=True):
             place = ", ".join(f"{i:{width}}" for i, width in zip(index, widths, strict=True))
-            lines.append(f"{program} idx ({place}){label}{operand} {text}\n")
+            lines.append(f"{program} idx ({place}){label} {text}\n")
     return "".join(lines)

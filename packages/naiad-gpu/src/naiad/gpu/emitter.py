@@ -1,0 +1,80 @@
+"""An emitter that also packs narrow elements into the words that GPU instructions take."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from naiad.llvm.emitter import Emitter, Reg, bits_of
+
+WORD_BITS = 32
+_SPECIAL = re.compile(rb'[^ -~]|["\\]')
+
+
+def quoted(text: str) -> str:
+    """`text` as a string literal of LLVM IR."""
+    escaped = _SPECIAL.sub(lambda byte: b"\\%02X" % byte[0][0], text.encode())
+    return f'"{escaped.decode()}"'
+
+
+class WordEmitter(Emitter):
+    """Packing what was unpacked gives the same word again, so packed data flows through untouched."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        #: Instructions that must open the function, such as `alloca`s.
+        self.prologue: list[str] = []
+        #: Whether the module calls a function that a library must define.
+        self.needs_linking = False
+        self._unpacked: dict[tuple[str, ...], Reg] = {}
+
+    def module_text(self, header: str) -> str:
+        self._scopes[0].lines[:0] = self.prologue
+        return super().module_text(header)
+
+    def call_library(
+        self, symbol: str, returns: str, arguments: Sequence[Reg], pure: bool = True
+    ) -> Reg:
+        self.needs_linking = True
+        text = self.call_text(quoted(symbol), returns, arguments)
+        return self.pure(returns, 1, text, *arguments) if pure else self.effect(returns, 1, text)
+
+    def to_words(self, elements: Sequence[Reg]) -> list[Reg]:
+        """Integers of 32 bits with the same bytes; wider if one element is, narrower if all are."""
+        if elements[0].scalar == "i1":
+            elements = [self.cast("zext", element, "i8") for element in elements]
+        width = bits_of(elements[0].scalar)
+        count = min(WORD_BITS // width, len(elements))
+        if count <= 1:
+            return [self.cast("bitcast", element, f"i{width}") for element in elements]
+        groups = (elements[start : start + count] for start in range(0, len(elements), count))
+        return [
+            self._unpacked.get(tuple([element.name for element in group]))
+            or self.reinterpret(self.pack(group), f"i{width * count}")
+            for group in groups
+        ]
+
+    def from_words(self, words: Sequence[Reg], scalar: str) -> list[Reg]:
+        """The inverse of `to_words`."""
+        if scalar == "i1":
+            return [self.compare("ne", byte, 0) for byte in self.from_words(words, "i8")]
+        elements = []
+        for word in words:
+            vector = self.reinterpret(word, scalar)
+            group = [self.extract(vector, lane) for lane in range(vector.lanes)]
+            if vector.lanes > 1:
+                self._unpacked[tuple([element.name for element in group])] = word
+            elements += group
+        return elements
+
+    def resize(self, integer: Reg, scalar: str) -> Reg:
+        """Truncate, or extend with zeros."""
+        grows = bits_of(scalar) > bits_of(integer.scalar)
+        return self.cast("zext" if grows else "trunc", integer, scalar)
+
+
+def word_types(element_bytes: int, count: int) -> list[str]:
+    """The types of the words that hold `count` elements."""
+    total = 8 * element_bytes * count
+    width = max(min(total, WORD_BITS), 8 * element_bytes)
+    return [f"i{width}"] * (total // width)

@@ -1,0 +1,231 @@
+"""What a vendor supplies: its limits and its instructions.
+
+Global addresses are `i64`, shared addresses are `i32`, and data moves in the words of
+`WordEmitter.to_words`. An `enabled` of None means that every thread takes part.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from naiad.gpu import ops as gpu
+from naiad.gpu.emitter import WordEmitter
+from naiad.ir import Element, Location, Op, ops
+from naiad.llvm.emitter import Reg
+from naiad.llvm.features import Features
+
+#: The most that one thread moves with one instruction.
+VECTOR_BYTES = 16
+
+Regs = Sequence[Reg]
+
+
+class Fragment(NamedTuple):
+    """The (row, column) that each bit of a register's number, and of a lane's, adds."""
+
+    registers: tuple[tuple[int, int], ...]
+    lanes: tuple[tuple[int, int], ...]
+
+
+class MatrixInstruction(NamedTuple):
+    """One warp's product of an m x k and a k x n matrix."""
+
+    name: str
+    m: int
+    n: int
+    k: int
+    a: Fragment
+    b: Fragment
+    result: Fragment
+
+
+class MatrixMove(NamedTuple):
+    """An instruction that moves up to `most` matrices, with rows of 16 bytes, at a word a lane.
+
+    The lane bits `along` select within a row, and `across` select the row. The elements of one word
+    are neighbours in a row, or if it `transposes` in a column. Lanes give the rows' addresses in
+    order.
+    """
+
+    element_bytes: tuple[int, ...]
+    along: tuple[int, ...]
+    across: tuple[int, ...]
+    transposes: bool
+    most: int
+
+
+class Address(NamedTuple):
+    base: Reg
+    offset: int = 0
+
+
+class Native(NamedTuple):
+    """Computes `width` elements at once. It gets those of each operand, and gives the result's."""
+
+    width: int
+    emit: Callable[[WordEmitter, Sequence[Regs]], Regs]
+
+
+class Isa(ABC):
+    """One architecture."""
+
+    warp_size: int
+    features: Features
+    #: The registers that one thread may use.
+    registers: int
+    #: The fewest bytes that a thread can copy to shared memory without waiting for them.
+    least_copy_bytes: int
+    matrix_loads: tuple[MatrixMove, ...] = ()
+    matrix_stores: tuple[MatrixMove, ...] = ()
+
+    # The program
+
+    @abstractmethod
+    def define(self, e: WordEmitter, name: str, parameters: Regs, threads: int) -> str:
+        """The kernel's `define` line, up to its debug information."""
+
+    @abstractmethod
+    def thread_id(self, e: WordEmitter) -> Reg: ...
+
+    @abstractmethod
+    def grid_query(self, e: WordEmitter, op: ops.GridQuery) -> Reg: ...
+
+    @abstractmethod
+    def clock(self, e: WordEmitter) -> Reg: ...
+
+    @abstractmethod
+    def barrier(self, e: WordEmitter) -> None:
+        """Wait for the program's threads, and see their accesses to memory."""
+
+    @abstractmethod
+    def keep_rolled(self, e: WordEmitter) -> None:
+        """Ask that the loop whose body starts here is not unrolled."""
+
+    @abstractmethod
+    def print(self, e: WordEmitter, template: str, arguments: Regs) -> None:
+        """As C's `printf`. The arguments are `i32`, `i64` or `double`."""
+
+    @abstractmethod
+    def fail(self, e: WordEmitter, message: str, location: Location) -> None:
+        """Report a failed assertion and stop the launch."""
+
+    # Arithmetic
+
+    @abstractmethod
+    def native(self, op: Op) -> Native | None:
+        """The instructions for an elementwise op. It may be None for those of `naiad.llvm`."""
+
+    @abstractmethod
+    def inline_assembly(
+        self, e: WordEmitter, op: ops.InlineAsm, packs: Sequence[Regs]
+    ) -> list[Regs]:
+        """Run the user's assembly on `op.pack` elements of each argument."""
+
+    @abstractmethod
+    def matrix_instruction(self, dot: ops.Dot) -> MatrixInstruction | None:
+        """The instruction for exactly these element types, if the inner axis is long enough."""
+
+    @abstractmethod
+    def multiply(
+        self, e: WordEmitter, product: MatrixInstruction, a: Regs, b: Regs, acc: Regs
+    ) -> Regs:
+        """`acc + a @ b`, on the elements of each fragment."""
+
+    # Within a warp
+
+    @abstractmethod
+    def shuffle(self, e: WordEmitter, word: Reg, lane: Reg) -> Reg:
+        """The `i32` of the lane whose number is in the low bits of `lane`."""
+
+    @abstractmethod
+    def shuffle_xor(self, e: WordEmitter, word: Reg, flip: int) -> Reg:
+        """The `i32` of the lane whose number differs by the bits of `flip`."""
+
+    def reduce_warp(
+        self, e: WordEmitter, kind: ops.BinaryKind, element: Element, value: Reg
+    ) -> Reg | None:
+        """Combine the values of all lanes, if one instruction does."""
+        return None
+
+    # Global memory
+
+    @abstractmethod
+    def load(
+        self,
+        e: WordEmitter,
+        op: ops.Load | ops.AtomicLoad,
+        at: Address,
+        enabled: Reg | None,
+        other: Regs,
+    ) -> Regs:
+        """Words like those of `other`, which a thread that is not enabled gets."""
+
+    @abstractmethod
+    def store(
+        self, e: WordEmitter, op: ops.Store, at: Address, enabled: Reg | None, words: Regs
+    ) -> None: ...
+
+    @abstractmethod
+    def atomic_width(self, op: ops.AtomicUpdate) -> int:
+        """The most elements that `atomic` updates at once, or 0 if it lacks the operation."""
+
+    @abstractmethod
+    def atomic(
+        self,
+        e: WordEmitter,
+        op: ops.AtomicUpdate,
+        at: Address,
+        enabled: Reg | None,
+        words: Regs,
+        returns: bool,
+    ) -> Regs:
+        """The old words, or zeros where not enabled. Without `returns` it may give none."""
+
+    @abstractmethod
+    def compare_swap(
+        self, e: WordEmitter, op: ops.Atomic, at: Address, enabled: Reg | None, old: Reg, new: Reg
+    ) -> Reg:
+        """On a word of 16, 32 or 64 bits."""
+
+    # Shared memory
+
+    @abstractmethod
+    def load_shared(
+        self, e: WordEmitter, at: Address, types: Sequence[str], move: MatrixMove | None = None
+    ) -> Regs: ...
+
+    @abstractmethod
+    def store_shared(
+        self,
+        e: WordEmitter,
+        at: Address,
+        enabled: Reg | None,
+        words: Regs,
+        move: MatrixMove | None = None,
+    ) -> None: ...
+
+    @abstractmethod
+    def add_shared(self, e: WordEmitter, at: Address, enabled: Reg | None, word: Reg) -> None:
+        """Add to an `i32` atomically."""
+
+    @abstractmethod
+    def copy(
+        self,
+        e: WordEmitter,
+        op: gpu.Copy,
+        to: Address,
+        source: Address,
+        size: int,
+        enabled: Reg | None,
+        mask: Reg | None,
+    ) -> None:
+        """Start to copy `size` bytes from global memory, or zeros where `mask` is false."""
+
+    @abstractmethod
+    def commit(self, e: WordEmitter) -> None: ...
+
+    @abstractmethod
+    def wait(self, e: WordEmitter, pending: int) -> None:
+        """Wait for this thread's groups of copies, but for the last `pending`."""

@@ -1,0 +1,103 @@
+"""Control flow. Outside maps and combiners, all threads of a program take the same path."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from naiad.gpu.emitter import word_types
+from naiad.gpu.isa import Regs
+from naiad.gpu.lowering.thread import Thread, Tile, lowers
+from naiad.ir import Region, Value, ops
+from naiad.ir.types import i1
+from naiad.llvm.emitter import Reg, const
+from naiad.llvm.formats import scalar_type
+
+
+def _is_packed(value: Value) -> bool:
+    return value.element.bytes < 4 and value.element is not i1 and bool(value.shape)
+
+
+def _flatten(t: Thread, values: Sequence[Value]) -> list[Reg]:
+    """The registers of `values`. Narrow elements share words, or each would take a register."""
+    flat: list[Reg] = []
+    for value in values:
+        elements = [t.tiles[value][key] for key in t.registers(value)]
+        flat += t.e.to_words(elements) if _is_packed(value) else elements
+    return flat
+
+
+def _unflatten(t: Thread, values: Sequence[Value], flat: Regs) -> list[Tile]:
+    tiles, start = [], 0
+    for value in values:
+        keys, packed = t.registers(value), _is_packed(value)
+        count = len(word_types(value.element.bytes, len(keys))) if packed else len(keys)
+        part = flat[start : start + count]
+        elements = t.e.from_words(part, scalar_type(value.element)) if packed else part
+        tiles.append(dict(zip(keys, elements, strict=True)))
+        start += count
+    return tiles
+
+
+def _run(t: Thread, region: Region, arguments: Regs = ()) -> list[Reg]:
+    t.tiles.update(zip(region.arguments, _unflatten(t, region.arguments, arguments), strict=True))
+    t.run(region)
+    return _flatten(t, region.yields)
+
+
+@lowers(ops.If)
+def _if(t: Thread, op: ops.If) -> list[Tile]:
+    condition = t.scalar(op.condition)
+    flat = t.e.branch(condition, lambda: _run(t, op.then), lambda: _run(t, op.otherwise))
+    return _unflatten(t, op.results, flat)
+
+
+@lowers(ops.While)
+def _while(t: Thread, op: ops.While) -> list[Tile]:
+    def trip(carried: list[Reg]) -> tuple[Reg, Regs]:
+        (again,) = _run(t, op.test, carried)
+        return again, t.e.branch(again, lambda: _run(t, op.body, carried), lambda: carried)
+
+    return _unflatten(t, op.results, t.e.repeat(_flatten(t, op.inits), trip))
+
+
+@lowers(ops.For)
+def _for(t: Thread, op: ops.For) -> list[Tile]:
+    e, inits = t.e, _flatten(t, op.inits)
+    start, stop, step = (t.scalar(bound) for bound in (op.start, op.stop, op.step))
+    sign = "s" if op.index.element.is_signed else "u"
+
+    def towards_stop(index: Reg, bound: Reg) -> Reg:
+        if step.known is not None or sign == "u":
+            falls = sign == "s" and (step.known or 0) < 0
+            return e.compare(sign + ("gt" if falls else "lt"), index, bound)
+        rises = e.compare("sgt", step, 0)
+        return e.select(rises, e.compare("slt", index, bound), e.compare("sgt", index, bound))
+
+    # The last index is compared before it steps, against a bound that saturates, so it never wraps.
+    last = e.intrinsic(f"{sign}sub.sat", stop, step)
+
+    def trip(values: list[Reg]) -> tuple[Reg, Regs]:
+        if op.unroll == 1:
+            t.isa.keep_rolled(e)
+        following = _run(t, op.body, values)
+        return towards_stop(values[0], last), [e.binary("add", values[0], step), *following]
+
+    moves = e.compare("ne", step, 0) if step.known is None else const(step.known != 0, "i1")
+    enters = e.binary("and", moves, towards_stop(start, stop))
+    flat = e.branch(enters, lambda: e.repeat([start, *inits], trip, op.hoist)[1:], lambda: inits)
+    return _unflatten(t, op.results, flat)
+
+
+@lowers(ops.Barrier)
+def _barrier(t: Thread, op: ops.Barrier) -> None:
+    t.isa.barrier(t.e)
+
+
+@lowers(ops.ProgramId, ops.NumPrograms)
+def _grid_query(t: Thread, op: ops.GridQuery) -> Tile:
+    return {0: t.isa.grid_query(t.e, op)}
+
+
+@lowers(ops.Clock)
+def _clock(t: Thread, op: ops.Clock) -> Tile:
+    return {0: t.isa.clock(t.e)}

@@ -1,0 +1,57 @@
+"""Debug information that maps instructions to source lines, and nothing more."""
+
+from __future__ import annotations
+
+import os
+
+from naiad.gpu.emitter import quoted
+from naiad.ir import Function, Location
+
+#: LLVM keeps a column in 16 bits.
+_LAST_COLUMN = 0xFFFF
+
+
+class LineTable:
+    def __init__(self, function: Function, enabled: bool) -> None:
+        self._nodes: dict[str, str] = {}
+        self._annotations: dict[Location, str] = {}
+        self._enabled = enabled
+        #: What the kernel's `define` line ends with.
+        self.subprogram = ""
+        if enabled:
+            file, line = self._file(function.location.file), function.location.line
+            self._unit = self._node(
+                f'distinct !DICompileUnit(language: DW_LANG_C, file: {file}, producer: "naiad", '
+                "isOptimized: true, emissionKind: DebugDirectivesOnly)"
+            )
+            self._scope = self._node(
+                f"distinct !DISubprogram(name: {quoted(function.name)}, scope: {file}, "
+                f"file: {file}, line: {line}, type: !DISubroutineType(types: !{{}}), "
+                f"spFlags: DISPFlagDefinition | DISPFlagOptimized, unit: {self._unit})"
+            )
+            self.subprogram = f" !dbg {self._scope}"
+
+    def annotation(self, location: Location) -> str:
+        """What an instruction from `location` ends with."""
+        if self._enabled and location not in self._annotations:
+            file, column = self._file(location.file), min(location.column + 1, _LAST_COLUMN)
+            scope = self._node(
+                f"!DILexicalBlockFile(scope: {self._scope}, file: {file}, discriminator: 0)"
+            )
+            place = f"!DILocation(line: {location.line}, column: {column}, scope: {scope})"
+            self._annotations[location] = f", !dbg {self._node(place)}"
+        return self._annotations.get(location, "")
+
+    def metadata(self) -> str:
+        if not self._enabled:
+            return ""
+        version = self._node('!{i32 2, !"Debug Info Version", i32 3}')
+        lines = [f"!llvm.dbg.cu = !{{{self._unit}}}", f"!llvm.module.flags = !{{{version}}}"]
+        return "\n".join([*lines, *(f"{name} = {text}" for text, name in self._nodes.items()), ""])
+
+    def _file(self, path: str) -> str:
+        folder, name = os.path.split(path)
+        return self._node(f"!DIFile(filename: {quoted(name)}, directory: {quoted(folder)})")
+
+    def _node(self, text: str) -> str:
+        return self._nodes.setdefault(text, f"!{len(self._nodes)}")

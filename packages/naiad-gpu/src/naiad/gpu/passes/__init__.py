@@ -1,0 +1,60 @@
+"""The passes from optimised tile IR to the scheduled form, which lowering only translates."""
+
+from collections.abc import Callable
+from functools import partial, update_wrapper
+
+from naiad.gpu.isa import Isa
+from naiad.gpu.layouts.linear import log2
+from naiad.gpu.layouts.registers import Threads
+from naiad.gpu.ops import Program
+from naiad.gpu.passes.accesses import describe_accesses
+from naiad.gpu.passes.allocation import allocate, choose_swizzles
+from naiad.gpu.passes.assignment import assign_layouts
+from naiad.gpu.passes.barriers import place_barriers
+from naiad.gpu.passes.expansion import expand
+from naiad.gpu.passes.guards import branch_on_guards
+from naiad.gpu.passes.indexing import index_through_shared_memory
+from naiad.gpu.passes.padding import pad
+from naiad.gpu.passes.pipelining import pipeline
+from naiad.ir import Function, clone
+from naiad.ir.addresses import carry_offsets
+from naiad.ir.passes import eliminate_common_ops, eliminate_dead_code, hoist_invariants, run_pass
+
+Pass = Callable[[Function], None]
+
+
+def _given(step: Callable[..., None], **settings: object) -> Pass:
+    return update_wrapper(partial(step, **settings), step)
+
+
+def passes(isa: Isa, num_warps: int, num_stages: int) -> list[Pass]:
+    threads = Threads(log2(isa.warp_size), log2(num_warps))
+    return [
+        _given(expand, isa=isa),
+        pad,
+        index_through_shared_memory,
+        # Before the analysis, which then sees the structure of pointers that a loop advances.
+        carry_offsets,
+        _given(describe_accesses, isa=isa),
+        eliminate_dead_code,
+        # Before layouts, so that a tile in a ring can be read in whichever layout suits its user.
+        _given(pipeline, isa=isa, num_stages=num_stages),
+        hoist_invariants,
+        eliminate_common_ops,
+        # After hoisting, which would take the addresses of the rare path out of its branch.
+        _given(branch_on_guards, threads=threads),
+        eliminate_dead_code,
+        _given(assign_layouts, isa=isa, threads=threads),
+        _given(choose_swizzles, isa=isa, threads=threads),
+        allocate,
+        _given(place_barriers, threads=threads),
+    ]
+
+
+def schedule(function: Function, isa: Isa, num_warps: int = 4, num_stages: int = 3) -> Function:
+    """A copy of `function` with layouts, pipelines, shared memory and barriers."""
+    scheduled = clone(function)
+    scheduled.body.ops.insert(0, Program(num_warps))
+    for step in passes(isa, num_warps, num_stages):
+        run_pass(step, scheduled)
+    return scheduled

@@ -1,0 +1,260 @@
+"""Gives every tile its layout, and inserts each conversion once.
+
+One forward walk asks for each operand in the layout that its user needs. Flexible ops, views and
+reads of a ring are built only then, once for each layout asked for. What is built goes to the end
+of the region that defines the value, so it is outside every loop that does not change it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from naiad.gpu import ops as gpu
+from naiad.gpu.isa import Isa
+from naiad.gpu.layouts.linear import apply, bits, inverse, union
+from naiad.gpu.layouts.moves import VIEWS, source_layout, without
+from naiad.gpu.layouts.products import Product
+from naiad.gpu.layouts.registers import Layout, Threads, axis_bits, laid_out
+from naiad.gpu.layouts.scans import totals_bits
+from naiad.gpu.passes.building import remade, used_values
+from naiad.gpu.passes.conversions import LayoutBuilder
+from naiad.gpu.passes.solver import CONTROL_FLOW, Solver, register_operands
+from naiad.ir import Function, Op, Region, Value, ops
+from naiad.ir.cloning import clone_op, clone_region
+from naiad.ir.location import UNKNOWN_LOCATION
+from naiad.ir.passes import eliminate_dead_code
+
+#: A thread combines the partial results of this many warps alone. More are shared among lanes.
+_WARPS_IN_REGISTERS = 4
+#: Registers that a loop needs for addresses, counters and the operands of a step.
+_WORKING_REGISTERS = 80
+
+
+def assign_layouts(function: Function, isa: Isa, threads: Threads) -> None:
+    _Assigner(function, isa, threads).visit(function.body)
+    eliminate_dead_code(function)
+
+
+class _Assigner:
+    def __init__(self, function: Function, isa: Isa, threads: Threads) -> None:
+        self.isa, self.threads = isa, threads
+        self.solver = Solver(function, isa, threads)
+        self.used = used_values(function.body)
+        self.homes: dict[Value, Region] = {}
+        self.deferred: dict[Value, Op] = {}
+        self.versions: dict[tuple[Value, Layout], Value] = {}
+        self.staged: dict[Value, Value] = {}
+        #: The open regions, and for those that are loops the registers still free in them.
+        self.open: list[Region] = []
+        self.spare: dict[Region, int] = {}
+
+    def visit(self, region: Region, yields: Sequence[Value] = ()) -> None:
+        """Rebuild `region`, and have it yield tiles in the layouts of `yields`."""
+        self.open.append(region)
+        self.homes.update(dict.fromkeys(region.arguments, region))
+        pending, region.ops = region.ops, []
+        for op in pending:
+            self.homes.update(dict.fromkeys(op.results, region))
+            self.assign(op, LayoutBuilder(region, op.location, self.threads))
+        if yields:
+            region.yields = self.fetch_like(region.yields, yields)
+        self.open.pop()
+
+    def assign(self, op: Op, b: LayoutBuilder) -> None:
+        layout = self.solver.layouts.get(op)
+        if isinstance(op, CONTROL_FLOW):
+            self.control_flow(op)
+        elif op in self.solver.flexible or (isinstance(op, VIEWS) and op.result.shape):
+            self.deferred[op.result] = op
+            return
+        elif type(op) is gpu.Read:
+            # The op stays as a mark of where the view is valid, and is dead in the end.
+            self.deferred[op.result] = op
+        elif layout is None:
+            b.region.ops.append(op)
+            self.share_results(op, b)
+            return
+        elif type(op) is ops.Dot:
+            self.dot(op, layout)
+        else:
+            self.plain(op, layout, b)
+            return
+        b.region.ops.append(op)
+
+    def plain(self, op: Op, layout: Layout, b: LayoutBuilder) -> None:
+        wanted, tiles = source_layout(op, layout), register_operands(op)
+        op.map_operands(lambda value: self.fetch(value, wanted) if value in tiles else value)
+        if type(op) is ops.Reduce:
+            _hand_over(op.results, _reduce(b, op, layout), b)
+        elif type(op) is ops.Scan:
+            _hand_over(op.results, _scan(b, op, layout), b)
+        elif type(op) is gpu.Exchange:
+            _hand_over(op.results, [b.convert(op.source, layout, op.flip)], b)
+        else:
+            for result in op.results:
+                result.type = laid_out(result.type, layout)
+            b.region.ops.append(op)
+            self.share_results(op, b)
+
+    def share_results(self, op: Op, b: LayoutBuilder) -> None:
+        """Send what only the owners have computed to the threads that hold copies."""
+        if not op.results or not gpu.runs_in_owners(op) or self.used.isdisjoint(op.results):
+            return
+        layout = self.threads.layout_of(op.results[0])
+        if layout.copies:
+            wanted, op.results = op.results, tuple(Value(v.type, op) for v in op.results)
+            _hand_over(wanted, [b.read(b.stage(value), layout) for value in op.results], b)
+
+    def control_flow(self, op: ops.If | ops.For | ops.While) -> None:
+        for result in op.results:
+            if result.shape:
+                result.type = laid_out(result.type, self.solver.layouts[result])
+        if not isinstance(op, ops.If):
+            op.inits = self.fetch_like(op.inits, op.results)
+            self.spare[op.body] = self.spare_registers(op)
+        for region in op.regions:
+            for argument, result in zip(region.arguments[::-1], op.results[::-1], strict=False):
+                argument.type = result.type
+            is_test = isinstance(op, ops.While) and region is op.test
+            self.visit(region, () if is_test else op.results)
+
+    # Operands
+
+    def builder_at(self, value: Value) -> LayoutBuilder:
+        location = value.producer.location if value.producer else UNKNOWN_LOCATION
+        return LayoutBuilder(self.homes[value], location, self.threads)
+
+    def fetch_like(self, values: Sequence[Value], models: Sequence[Value]) -> tuple[Value, ...]:
+        pairs = zip(values, map(self.threads.layout_of, models), strict=True)
+        return tuple(self.fetch(value, layout) for value, layout in pairs)
+
+    def fetch(self, value: Value, layout: Layout) -> Value:
+        if not value.type.shape or (value not in self.deferred and value.type.layout == layout):
+            return value
+        if (value, layout) not in self.versions:
+            self.versions[value, layout] = self.build(value, layout)
+        return self.versions[value, layout]
+
+    def build(self, value: Value, layout: Layout) -> Value:
+        b, op = self.builder_at(value), self.deferred.get(value)
+        if op is None:
+            if value in self.staged:
+                return b.read(self.staged[value], layout)
+            return b.convert(value, layout)
+        if type(op) is gpu.Read:
+            tile = b.read(op.view, layout)
+            b.region.ops.insert(b.region.ops.index(op), b.region.ops.pop())
+        else:
+            wanted = source_layout(op, layout)
+            operands = {operand: self.fetch(operand, wanted) for operand in op.operands}
+            (tile,) = b.place(clone_op(op, operands), layout)
+        tile.name = value.name
+        return tile
+
+    # Dots
+
+    def dot(self, op: ops.Dot, layout: Layout) -> None:
+        product = Product(op, self.isa.matrix_instruction(op))
+        held = self.solver.layout_of(op.a)
+        if held and op.a.element.bits == 32 and op.a not in self.deferred:
+            # With one element to a register, any order of the inner axis is as easy to load.
+            product.follow(held)
+            if product.operand_layouts(layout)[0] != held:
+                product = Product(op, product.instruction)
+        op.acc = self.fetch(op.acc, layout)
+        layouts = product.operand_layouts(layout)
+        op.a, op.b = (
+            self.operand(v, wanted) for v, wanted in zip((op.a, op.b), layouts, strict=True)
+        )
+        op.result.type = laid_out(op.result.type, layout)
+
+    def operand(self, value: Value, layout: Layout) -> Value:
+        """An operand of a dot: in registers if it is there or may stay there, and else as a view."""
+        views, root, wanted = [], value, layout
+        while isinstance(view := self.deferred.get(root), VIEWS):
+            views.append(view)
+            root, wanted = view.source, source_layout(view, wanted)
+        b, producer = self.builder_at(root), self.deferred.get(root)
+        if type(producer) is gpu.Read and type(producer.view.producer) is gpu.Wait:
+            shared = producer.view
+        elif (
+            producer
+            or not root.shape
+            or b.stays_in_warps(root.type, self.threads.layout_of(root), wanted)
+            or self.keeps_in_registers(root, wanted)
+        ):
+            return self.fetch(value, layout)
+        else:
+            if root not in self.staged:
+                self.staged[root] = b.stage(root)
+            shared = self.staged[root]
+        for view in reversed(views):
+            (shared,) = self.builder_at(view.result).place(
+                clone_op(view, {view.source: shared}), None
+            )
+        return shared
+
+    def keeps_in_registers(self, value: Value, layout: Layout) -> bool:
+        """Whether a loop that does not change `value` has room for it. If so, this takes the room."""
+        inner = self.open[self.open.index(self.homes[value]) + 1 :]
+        loops = [region for region in inner if region in self.spare]
+        needed = _registers(value, layout)
+        if not loops or any(self.spare[loop] < needed for loop in loops):
+            return False
+        for loop in loops:
+            self.spare[loop] -= needed
+        return True
+
+    def spare_registers(self, loop: ops.For | ops.While) -> int:
+        carried = sum(_registers(value, self.threads.layout_of(value)) for value in loop.results)
+        fresh = [
+            _registers(op.result, self.solver.layouts[op])
+            for op in loop.body.walk()
+            if type(op) is ops.Dot and op.acc.producer in self.solver.flexible
+        ]
+        # The registers of a multiprocessor serve 256 threads at their full number.
+        available = self.isa.registers * 256 // max(self.threads.count, 256)
+        return available - _WORKING_REGISTERS - carried - sum(fresh)
+
+
+def _registers(value: Value, layout: Layout) -> int:
+    return (value.element.bytes << layout.registers(value.type.size).bit_count()) // 4
+
+
+def _hand_over(results: Sequence[Value], built: Sequence[Value], b: LayoutBuilder) -> None:
+    """Make `results` the results of what has been built, so that their uses need no update."""
+    for result, value in zip(results, built, strict=True):
+        made = b.reshaped(value, result.shape)
+        op = made.producer
+        assert op
+        op.results = tuple(result if each is made else each for each in op.results)
+        result.type, result.producer = made.type, op
+
+
+def _reduce(b: LayoutBuilder, op: ops.Reduce, layout: Layout) -> Sequence[Value]:
+    """Fold within each warp, give every warp the partial results of the others, and fold again."""
+    size, axis = op.sources[0].type.size, union(axis_bits(op.sources[0].shape, op.axis))
+    local = axis & ~union(layout.warps)
+    layout, values = without(layout, local, size), op.sources
+    if local or local == axis:
+        values = b.place(gpu.Fold(values, local, clone_region(op.combiner, {})), layout)
+    if local == axis:
+        return values
+    rest = apply(inverse(bits(size - 1 & ~local), size), axis)
+    size >>= local.bit_count()
+    shared_out = iter(bits(rest)[_WARPS_IN_REGISTERS.bit_length() - 1 :])
+    gathered = Layout(
+        tuple(base or next(shared_out, 0) for base in layout.lanes),
+        tuple(base & ~rest for base in layout.warps),
+    )
+    views = [b.stage(value) for value in values]
+    values = tuple(b.read(view, gathered) for view in views)
+    return b.place(gpu.Fold(values, rest, op.combiner), without(gathered, rest, size))
+
+
+def _scan(b: LayoutBuilder, op: ops.Scan, layout: Layout) -> Sequence[Value]:
+    scratch: list[Value] = []
+    if kept := totals_bits(op, layout):
+        for source in op.sources:
+            scratch += b.place(gpu.Allocate(source.element, (1 << kept.bit_count(),)), None)
+    return b.place(remade(op, gpu.Scan, scratch=tuple(scratch)), layout)

@@ -1,0 +1,229 @@
+"""Puts a barrier between any two accesses that may touch one byte from different threads.
+
+That covers shared memory by byte range, and global memory by the arguments that pointers derive
+from, so that a program's accesses take effect in the order that it wrote them.
+
+Each op has a summary: the touches that can be reached from its start without a barrier, and those
+from which its end can. A barrier goes before the first op that conflicts with what is pending. A
+loop's body is scanned a second time with its own pending touches. What was pending before a loop
+gets its barrier outside.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from naiad.gpu import ops as gpu
+from naiad.gpu.layouts.registers import Threads
+from naiad.gpu.passes.building import used_values
+from naiad.ir import Effect, Function, Op, Region, Value, ops
+from naiad.ir.addresses import Patterns, uniform_scalar
+from naiad.ir.addresses.views import long_axes
+from naiad.ir.origins import Origins, may_overlap, pointer_origins
+
+
+class _Shared(NamedTuple):
+    start: int
+    end: int
+    writes: bool
+
+
+class _Global(NamedTuple):
+    op: Op
+    writes: bool
+    #: The loops whose back edges the touch has crossed.
+    aged: frozenset[Region] = frozenset()
+
+
+Touch = _Shared | _Global
+
+
+class _Summary(NamedTuple):
+    exposed: frozenset[Touch] = frozenset()
+    pending: frozenset[Touch] = frozenset()
+    #: Whether some path through has no barrier.
+    open: bool = True
+
+
+_BARRIER = _Summary(open=False)
+
+
+def place_barriers(function: Function, threads: Threads) -> None:
+    _Placer(function, threads).scan(function.body)
+
+
+def _shared(views: Iterable[Value], writes: bool) -> frozenset[Touch]:
+    buffers = filter(None, map(gpu.buffer_of, views))
+    return frozenset(_Shared(b.offset, b.offset + b.slots * b.slot_bytes, writes) for b in buffers)
+
+
+class _Placer:
+    def __init__(self, function: Function, threads: Threads) -> None:
+        self.function, self.threads = function, threads
+        #: Of every op that all threads reach together: not of those in maps and combiners.
+        self.summaries: dict[Op, _Summary] = {}
+
+    def scan(self, region: Region, incoming: Iterable[Touch] = ()) -> _Summary:
+        exposed: set[Touch] = set()
+        pending, is_open = set(incoming), True
+        members: list[Op] = []
+        for op in region.ops:
+            if op not in self.summaries:
+                self.summaries[op] = self.summarise(op)
+            summary = self.summaries[op]
+            if any(self.conflict(old, new) for new in summary.exposed for old in pending):
+                members.append(barrier := ops.Barrier())
+                barrier.location = op.location
+                pending, is_open = set(), False
+            members.append(op)
+            if is_open:
+                exposed |= summary.exposed
+            if not summary.open:
+                pending, is_open = set(), False
+            pending |= summary.pending
+        region.ops = members
+        return _Summary(frozenset(exposed), frozenset(pending), is_open)
+
+    def summarise(self, op: Op) -> _Summary:
+        match op:
+            case ops.Barrier():
+                return _BARRIER
+            case ops.If():
+                a, b = self.scan(op.then), self.scan(op.otherwise)
+                return _Summary(a.exposed | b.exposed, a.pending | b.pending, a.open or b.open)
+            case ops.For():
+                first = self.scan(op.body)
+                return self.scan(op.body, _aged(first.pending, op.body))._replace(open=True)
+            case ops.While():
+                test = self.scan(op.test)
+                body = self.scan(op.body, test.pending)
+                test = self.scan(op.test, _aged(body.pending, op.test, op.body))
+                body = self.scan(op.body, test.pending)
+                exposed = test.exposed | body.exposed if test.open else test.exposed
+                return _Summary(exposed, test.pending, test.open)
+            case gpu.Acquire():
+                return _Summary(exposed=_shared([op.ring], writes=True))
+            case gpu.Wait():
+                return _Summary(pending=_shared(op.rings, writes=True))
+            case gpu.Release():
+                return _Summary(pending=_shared(op.views, writes=False))
+            case gpu.Scan() if op.scratch:
+                return _Summary(_shared(op.scratch, True), _shared(op.scratch, False), open=False)
+            case gpu.Write() | gpu.Put() if type(op.view.producer) is gpu.Allocate:
+                touches = _shared([op.view], writes=True)
+                return _Summary(touches, touches)
+            case gpu.Read() | gpu.Pick() | ops.Dot():
+                own = [v for v in op.operands if type(gpu.slot_of(v).producer) is gpu.Allocate]
+                return _Summary(_shared(op.operands, writes=False), _shared(own, writes=False))
+        inside = [op, *(member for region in op.regions for member in region.walk())]
+        touches = frozenset(
+            _Global(each, Effect.WRITE in each.effects and type(each) is not gpu.Copy)
+            for each in inside
+            if isinstance(each, ops.Access)
+        )
+        return _Summary(touches, touches)
+
+    def conflict(self, old: Touch, new: Touch) -> bool:
+        if isinstance(old, _Shared) or isinstance(new, _Shared):
+            if not (isinstance(old, _Shared) and isinstance(new, _Shared)):
+                return False
+            return (old.writes or new.writes) and old.start < new.end and new.start < old.end
+        first, second = old.op, new.op
+        assert isinstance(first, gpu.Spread) and isinstance(second, gpu.Spread)
+        if self.only_first_thread(old) and self.only_first_thread(new):
+            return False
+        if self.commute(first, second):
+            return False
+        if _ordering(first) in ("acquire", "acq_rel") or _ordering(second) in (
+            "release",
+            "acq_rel",
+        ):
+            return True
+        if not (old.writes or new.writes):
+            return False
+        origins = self.origins.get(first.pointer), self.origins.get(second.pointer)
+        return may_overlap(self.function, *origins) and not self.same_threads(old, new)
+
+    def commute(self, first: Op, second: Op) -> bool:
+        """Whether both only accumulate in the same way, so that nobody can see their order."""
+        return (
+            type(first) is gpu.AtomicUpdate
+            and type(second) is gpu.AtomicUpdate
+            and first.kind == second.kind != "xchg"
+            and first.pointer.type.size > 1 < second.pointer.type.size
+            and first.value.element is second.value.element
+            and self.used.isdisjoint((first.result, second.result))
+        )
+
+    def only_first_thread(self, touch: _Global) -> bool:
+        op = touch.op
+        assert isinstance(op, gpu.Spread)
+        return op.pointer.type.size == 1 and gpu.runs_in_owners(op) and op in self.summaries
+
+    def same_threads(self, old: _Global, new: _Global) -> bool:
+        """Whether each byte that both touch is touched by the same one thread."""
+        first, second = old.op, new.op
+        assert isinstance(first, gpu.Spread) and isinstance(second, gpu.Spread)
+        layout = self.threads.layout_of(first.pointer)
+        for op in (first, second):
+            tile = op.pointer.type
+            alike = tile == first.pointer.type and self.threads.layout_of(op.pointer) == layout
+            repeated = layout.copies and not gpu.runs_in_owners(op)
+            if not alike or repeated or op.contiguous < tile.size or op not in self.summaries:
+                return False
+        anchor = first.pointer
+        if anchor is not second.pointer or self.changes(anchor, old.aged):
+            base = self.aligned_base(first.pointer)
+            return bool(
+                base
+                and base is self.aligned_base(second.pointer)
+                and not self.changes(base, old.aged)
+            )
+        return True
+
+    def aligned_base(self, pointer: Value) -> Value | None:
+        """A scalar from which the contiguous tile starts a multiple of its own size away."""
+        size, axes = pointer.type.size, long_axes(pointer.shape)
+        while type(step := pointer.producer) is ops.AddPointer and axes:
+            offset = self.patterns[step.offset]
+            if offset.divisor(axes[0], size) % size:
+                return None
+            pointer = step.pointer
+        return uniform_scalar(pointer)
+
+    def changes(self, value: Value, loops: Iterable[Region]) -> bool:
+        return any(value in _defined_in(loop) for loop in loops)
+
+    # Most kernels never ask for these.
+
+    @cached_property
+    def origins(self) -> dict[Value, Origins]:
+        return pointer_origins(self.function)
+
+    @cached_property
+    def patterns(self) -> Patterns:
+        return Patterns(self.function)
+
+    @cached_property
+    def used(self) -> set[Value]:
+        return used_values(self.function.body)
+
+
+def _ordering(op: Op) -> str:
+    return op.ordering if isinstance(op, ops.Atomic) else "relaxed"
+
+
+def _aged(touches: Iterable[Touch], *loop: Region) -> frozenset[Touch]:
+    return frozenset(
+        touch._replace(aged=touch.aged.union(loop)) if isinstance(touch, _Global) else touch
+        for touch in touches
+    )
+
+
+def _defined_in(region: Region) -> set[Value]:
+    found = set(region.arguments)
+    for op in region.ops:
+        found.update(op.results, *map(_defined_in, op.regions))
+    return found
