@@ -168,8 +168,20 @@ def test_an_existing_sitecustomize_runs_once_and_sees_the_alias(site):
     assert printed("import sitecustomize; print(sitecustomize.triton.__name__)") == ["naiad"] * 2
 
 
-def test_the_search_path_is_what_it_would_be_without_the_alias(monkeypatch):
-    script = "import sys; print(*sys.path)"
+@pytest.mark.parametrize("prefix", [RUN, []], ids=["run", "install"])
+def test_the_alias_reaches_a_child_whose_path_is_made_from_the_parents(site, prefix):
+    (site / "sitecustomize.py").touch()
+    script = f"""
+        import os, subprocess, sys
+        {"" if prefix else "import naiad.compat; naiad.compat.install()"}
+        command = [sys.executable, "-c", "import triton; print(triton.__name__)"]
+        subprocess.run(command, env=os.environ | {{"PYTHONPATH": os.pathsep.join(sys.path)}})
+    """
+    assert printed(script, prefix) == ["naiad"]
+
+
+def test_the_search_path_gains_only_the_startup_folder(monkeypatch):
+    script = "import sys; print(*(p for p in sys.path if not p.endswith('compat/startup')))"
     assert printed(script) == printed(script, [])
     monkeypatch.delenv("PYTHONPATH")
     assert printed(script) == printed(script, [])

@@ -60,7 +60,7 @@ _NAMES_BY_MODULE = {
     "runtime.tensors": ("MockTensor", "TensorWrapper", "reinterpret"),
 }
 _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
-_SUBMODULES = ("backends", "compiler", "errors", "knobs", "language", "runtime", "testing", "tools")
+_SUBMODULES = {"backends", "compiler", "errors", "knobs", "language", "runtime", "testing", "tools"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,9 +1,10 @@
 """Makes `import triton` give naiad."""
 
 import os
+import sys
 
 from naiad.compat.alias import TRITON_VERSION, activate
-from naiad.compat.children import python_path
+from naiad.compat.children import STARTUP_FOLDER, python_path
 
 __all__ = ["TRITON_VERSION", "install"]
 
@@ -15,3 +16,6 @@ def install() -> None:
     """
     activate()
     os.environ["PYTHONPATH"] = python_path()
+    # Some parents, such as PyTorch, make their children's PYTHONPATH from `sys.path`.
+    if STARTUP_FOLDER not in sys.path:
+        sys.path.insert(0, STARTUP_FOLDER)

@@ -76,6 +76,7 @@ class _Alias:
             naiad.__version__ = TRITON_VERSION
             if _PRIVATE_FOLDER not in naiad.__path__:
                 naiad.__path__.append(_PRIVATE_FOLDER)
+                naiad._SUBMODULES.update(("_C", "_utils"))
         # Importing a submodule binds it in its parent. That would undo a package's own choice of
         # what the name means (`runtime.driver`, `runtime.jit`), so mark these as imported too.
         for loaded, module in sys.modules.copy().items():

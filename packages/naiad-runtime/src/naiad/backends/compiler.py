@@ -144,6 +144,17 @@ class BaseBackend(ABC):
         """The attributes for `ASTSource` that PyTorch's code for an argument stands for."""
         return [["tt.divisibility", 16]] if "D" in code else []
 
+    # PyTorch calls these three on its way to `ASTSource.make_ir`, which needs nothing from them.
+
+    def load_dialects(self, context: object) -> None:
+        """Ops are declared by importing them, so there is nothing to load."""
+
+    def get_codegen_implementation(self, options: Options) -> dict[str, Any]:
+        return {}
+
+    def get_module_map(self) -> dict[str, Any]:
+        return {}
+
     def significant_options(self, options: Options) -> dict[str, Any]:
         """The options that tell one binary from another."""
         return {

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from naiad import frontend, ir, knobs
-from naiad.backends import BaseBackend, Options
+from naiad.backends import BaseBackend, GPUTarget, Options
 from naiad.ir import Facts, Function
 from naiad.runtime.cache import digest
 from naiad.runtime.signatures import Path, argument_types, leaves, map_leaves, spell
@@ -154,6 +154,19 @@ class ASTSource(Source):
             function = frontend.lower(self.fn, self.signature, self.constants, {}, settings)
             function.name = self.name
         return function
+
+    def make_ir(
+        self,
+        target: GPUTarget,
+        options: Options,
+        codegen_fns: object,
+        module_map: object,
+        context: Any,
+    ) -> Any:
+        """The kernel as a module of `context`, in which PyTorch finds what it reads and writes."""
+        from naiad.compiler.compiler import make_backend
+
+        return context.module_of(self, self.lower(make_backend(target), options))
 
 
 def read_function(path: str | os.PathLike[str]) -> Function:

@@ -15,6 +15,7 @@ from naiad.language import constexpr, dtype
 from naiad.runtime._dispatch import Dispatcher, subscript
 from naiad.runtime.calls import Call, Choice, Parameter
 from naiad.runtime.driver import driver
+from naiad.runtime.mangling import mangle_type, native_specialize_impl
 from naiad.runtime.signatures import native_spelling
 from naiad.runtime.tensors import MockTensor, TensorWrapper, reinterpret
 
@@ -31,6 +32,8 @@ __all__ = [
     "constexpr_function",
     "get_device_key",
     "jit",
+    "mangle_type",
+    "native_specialize_impl",
     "reinterpret",
     "warmups",
 ]

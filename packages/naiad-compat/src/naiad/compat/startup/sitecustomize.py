@@ -39,6 +39,8 @@ def _run_hidden_sitecustomize() -> None:
     if PathFinder.find_spec("sitecustomize") is not None:
         del sys.modules["sitecustomize"]
         import_module("sitecustomize")
+    # Some parents, such as PyTorch, make their children's PYTHONPATH from `sys.path`.
+    sys.path.insert(0, folder)
 
 
 _activate_alias()
