@@ -142,19 +142,21 @@ class Addressing(Builder):
             return self.apply("xor", ramp, self.between(0, 3)), size + 4
         moved = self.apply("add", ramp, start)
         if kind == "wrapped":
-            modulus = size + self.pick([0, 1, 3, size])
+            modulus = size + self.pick([0, 1, 3, size] + [-size // 2] * (not distinct))
             return self.apply("rem", moved, modulus), 2 * modulus
-        divisor = self.pick([1, 2, 3, 4, 8, 16] + [-2, 0] * (not distinct))
+        divisor = self.pick([1, 2, 3, 4, 8, 16, 16, 24, 50] + [-2, 0] * (not distinct))
         if kind == "split":
             row = self.apply(
                 "mul", self.apply("div", moved, divisor), abs(divisor) + self.between(0, 1)
             )
-            return self.binary("add", row, self.apply("rem", moved, divisor)), 4 * size + 16
+            return self.binary("add", row, self.apply("rem", moved, divisor)), 4 * size + 2 * abs(
+                divisor
+            )
         if kind == "chosen":
             inside = self.compare("lt", moved, self.number(size, (size,)))
             return self.select(inside, moved, self.number(0, (size,))), 2 * size
         operation = {"divided": "div", "modulo": "rem", "clamped": self.pick(["min", "max"])}[kind]
-        return self.apply(operation, self.shifted(moved), divisor), 3 * size + 32
+        return self.apply(operation, self.shifted(moved), divisor), 3 * size + 100
 
     def terms(self, shape, distinct):
         """Tiles of `shape` whose sum is an offset. With `distinct`, no two lanes have the same."""

@@ -46,6 +46,18 @@ def run_shaped_for(features, function, grid, arguments):
     build(IRSource(function), backend, backend.parse_options({}))[grid](*arguments)
 
 
+def simulate(arch, num_warps, function, grid, arguments):
+    with knobs.runtime.scope():
+        knobs.runtime.simulate = arch
+        compile(IRSource(function), options={"num_warps": num_warps})[grid](*arguments)
+
+
+SIMULATED = {
+    f"{arch}x{num_warps}": partial(simulate, arch, num_warps)
+    for arch in ("sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120")
+    for num_warps in (1, 4, 8)
+}
+
 BACKENDS = {
     "passes": evaluate_optimized,
     "cpu": partial(run_on_cpu, None),

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from naiad.ir import parse_function, print_function
 
-from .backends import BACKENDS
+from .backends import BACKENDS, SIMULATED
 from .kernels import random_case
 from .shrinking import has_one_right_result, shrink
 
@@ -89,13 +89,13 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("backend", choices=BACKENDS)
+    parser.add_argument("backend", choices=[*BACKENDS, *SIMULATED])
     parser.add_argument("first", type=int, nargs="?", default=0, help="the first seed")
     parser.add_argument("count", type=int, nargs="?", default=100, help="how many seeds")
     parser.add_argument("--shrink-into", type=Path, metavar="FOLDER", help="write SEED.ttir there")
     parser.add_argument("--replay", type=Path, metavar="FILE", help="run one such file")
     options = parser.parse_args()
-    launch = BACKENDS[options.backend]
+    launch = (BACKENDS | SIMULATED)[options.backend]
     if options.replay:
         return replay(options.replay, launch)
     failure_of(random_case(0), launch)  # Children inherit what this imports.

@@ -23,6 +23,14 @@ def exact_up_to(element):
     return 2 ** min(element.mantissa_bits + 1, 24)
 
 
+class Bounds(dict):
+    """The greatest magnitude that each float can have."""
+
+    def __missing__(self, value):
+        assert not value.element.is_float
+        return 0
+
+
 class Expressions(Addressing):
     def __init__(self, seed, wrapping):
         super().__init__(seed, wrapping)
@@ -36,7 +44,7 @@ class Expressions(Addressing):
         ]
         #: The visible values, pointer tiles and masks, which later ops use again.
         self.values, self.tiles, self.masks = [], [], []
-        self.bounds = {}
+        self.bounds = Bounds()
 
     def shape(self):
         while True:
@@ -84,10 +92,10 @@ class Expressions(Addressing):
                 self.arithmetic
             ] * 6
             makers += [self.view, self.view, self.view, self.scan, self.rearrangement] * bool(shape)
+            makers += [self.mapping] + [self.chain] * self.chance(0.2)
+            makers += [self.histogram] * (len(shape) == 1 and element is i32)
             makers += [self.dot] * 4 * (len(shape) > 1 and element in (f32, f64, i32))
         made = self.pick(makers)(element, shape, depth - 1)
-        if not element.is_float:
-            self.bounds[made] = 0
         self.values.append(made)
         return made
 
@@ -120,7 +128,8 @@ class Expressions(Addressing):
             else None
         )
         bound = max(LOADED_BOUND, self.bounds.get(other, 0))
-        return self.bounded(self.emit(ops.Load(pointer, mask, other)), bound)
+        load = ops.Load(pointer, mask, other, volatile=self.chance(0.02))
+        return self.bounded(self.emit(load), bound)
 
     def uniform(self, element, shape, depth):
         if shape and self.chance(0.4):
@@ -147,6 +156,32 @@ class Expressions(Addressing):
         x, y = (self.within(v, math.isqrt(most) if kind == "mul" else most // 2) for v in (x, y))
         a, b = self.bounds[x], self.bounds[y]
         return self.bounded(self.binary(kind, x, y), a * b if kind == "mul" else a + b)
+
+    def chain(self, element, shape, depth):
+        """More ops in a row than a backend may fuse."""
+        x, y = (self.value(element, shape, depth) for _ in range(2))
+        for _ in range(self.pick([3, 25])):
+            x = self.like(self.binary("max", self.emit(ops.Unary("neg", x)), y), x, y)
+        return x
+
+    def mapping(self, element, shape, depth):
+        x, y = (self.value(element, shape, depth) for _ in range(2))
+        table = self.base(element, self.chance(0.5)) if self.chance(0.5) else None
+        with self.inside(new_region([Type(element)] * 2)) as body:
+            a, b = body.arguments
+            with self.inside(new_region()) as then:
+                offset = table and self.binary("and", self.cast(a, i32), self.constant(15, i32))
+                then.yields = (self.emit(ops.Load(self.advance(table, offset))) if table else a,)
+            with self.inside(new_region()) as otherwise:
+                otherwise.yields = (self.emit(ops.Unary("neg", b)),)
+            body.yields = self.append(ops.If(self.compare("lt", a, b), then, otherwise))
+        bound = max(LOADED_BOUND, self.bounds[x], self.bounds[y])
+        return self.bounded(self.emit(ops.Map((x, y), body)), bound)
+
+    def histogram(self, element, shape, depth):
+        source = self.value(i32, (self.pick(self.sizes),), depth)
+        counted = self.apply("rem", source, shape[0] + 1)
+        return self.emit(ops.Histogram(counted, shape[0], self.maybe_mask(source.shape)))
 
     def condition(self, shape, depth):
         if self.chance(0.5):
@@ -327,6 +362,7 @@ class Kernel(Expressions):
 
     def loop_state(self):
         types = [self.any_type() for _ in range(self.between(0, 3))]
+        types += types[:1] * self.between(0, 2)  # Values of one type can change places.
         tiles = [
             self.pointers(*self.any_type(), self.chance(0.5)) for _ in range(self.between(0, 2))
         ]
@@ -334,6 +370,7 @@ class Kernel(Expressions):
 
     def trip(self, carried, types, tiles, depth):
         self.receive(carried, tiles)
+        self.values += carried[: len(types)] * 3
         pointers = carried[len(types) :]
         for pointer in pointers:
             mask = self.maybe_mask(pointer.shape)
@@ -383,7 +420,10 @@ class Kernel(Expressions):
         with self.scope(value.type for value in (bounds[0], *inits)) as body:
             self.counters += [self.cast(body.arguments[0], i32)] * 3
             body.yields = self.trip(body.arguments[1:], types, tiles, depth)
-        self.receive(self.append(ops.For(*bounds, inits, body)), tiles)
+        results = self.append(ops.For(*bounds, inits, body))
+        self.receive(results, tiles)
+        for result in results[: min(len(types), 2)]:
+            self.output(result)
 
     def while_loop(self, depth):
         types, tiles, inits = self.loop_state()
