@@ -73,7 +73,7 @@ class CPUBackend(BaseBackend):
         from naiad.cpu.preparing import prepare
 
         function, features = clone(function), self.processor.features
-        prepare(function, features)
+        prepare(function, features, reorder_float_sums=options.enable_fp_fusion)
         lowered = lower_function(function, features, options.enable_asan)
         metadata.update(
             processor=self.target.arch,

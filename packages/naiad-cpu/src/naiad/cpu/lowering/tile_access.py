@@ -37,7 +37,12 @@ def load_tile(op: ops.Load, cx: Context) -> None:
     if box is None or need is Need.DENSE:
         _copy_whole(copier)
         return
-    rows = _Rows(copier, box, Index.corner(len(copier.shape)), ragged=need is Need.VECTORS)
+    rows = _Rows(
+        copier,
+        box,
+        Index.corner(len(copier.shape)),
+        ragged=need is Need.VECTORS and _is_wide(copier),
+    )
     rows.copy_rest()
     cx.buffers[op.result] = rows.view(cx.plan.last_read[op.result])
 
@@ -57,7 +62,7 @@ def store_tile(op: ops.Store, cx: Context) -> None:
         compute_into(copier.own)
         _copy_whole(copier)
         return
-    rows = _Rows(copier, box, Index.corner(len(copier.shape)), ragged=True)
+    rows = _Rows(copier, box, Index.corner(len(copier.shape)), _is_wide(copier))
     compute_into(rows.view(cx.now), rows.streamed.reg)
     rows.copy_rest()
 
@@ -67,6 +72,11 @@ def _write(e: Emitter, target: Buffer, index: Index, value: Reg, streamed: Reg) 
     alignment = min(index.lanes * target.element.bytes, _LINE)
     bypassing = f"store {stored}, {pointer}, align {alignment}, !nontemporal !{{i32 1}}"
     e.branch(streamed, lambda: e.do(bypassing), lambda: target.write(e, index, value))
+
+
+def _is_wide(copier: Copier) -> bool:
+    """Whether a row is long enough to have whole vectors before its ragged end."""
+    return copier.shape[long_axes(copier.shape)[-1]] > copier.cx.granule
 
 
 def _whole_box(op: ops.Load | ops.Store, cx: Context) -> Box | None:
@@ -82,7 +92,7 @@ def _copy_whole(copier: Copier) -> None:
         copier.copy_lanes(tuple(axes), corner, cx.register_lanes)
     else:
         fixed = [axis for axis in axes if axis not in box.free]
-        cx.nest(shape, fixed, corner, lambda at: _Rows(copier, box, at, ragged=False).copy_all())
+        cx.nest(shape, fixed, corner, lambda at: _Rows(copier, box, at, ragged=True).copy_all())
 
 
 class _Rows:
@@ -95,7 +105,7 @@ class _Rows:
         *self.outer_axes, self.axis = box.free
         size, self.width = self.own.element.bytes, shape[self.axis]
         self.length = measured.high[self.axis]
-        self.ragged = ragged and self.length.reg.known is None and self.width > cx.granule
+        self.ragged = ragged and self.length.reg.known is None
         self.address = Expr(cx.e, measured.reader.read(op.pointer, corner))
 
         outer = {axis: measured.strides[axis] for axis in self.outer_axes}
@@ -166,38 +176,35 @@ class _Rows:
 
         def ragged_ends() -> None:
             if self.ragged:
-                self.e.branch((self.length < self.width).reg, self.copy_ends)
+                split = self.length & -self.cx.granule
+                self.e.branch((self.length < self.width).reg, lambda: self.copy_from(split))
 
         self.e.branch(self.direct.reg, ragged_ends, self.copy_indirectly, likely=True)
 
-    def copy_ends(self) -> None:
+    def copy_from(self, split: Expr) -> None:
+        """Move each direct row from a multiple of the granule on."""
         cx, e, copier = self.cx, self.e, self.copier
-        split = self.length & -cx.granule
         lanes = math.gcd(cx.granule, self.width)
 
         def end_of_row(row: Index) -> None:
             def pad(position: Reg, _: Values) -> None:
                 self.own.write(e, row.vector(self.axis, position, lanes), copier.padding())
 
-            if copier.loads:
-                e.loop(split.reg, cx.row_length(copier.op) or self.width, lanes, pad)
+            if copier.loads and self.ragged:
+                e.loop(
+                    (self.length & -lanes).reg, cx.row_length(copier.op) or self.width, lanes, pad
+                )
             places = [
                 b.address(e, row.moved(self.axis, split.reg)) for b in (self.own, self.tensor)
             ]
-            size = (self.length - split) * self.own.element.bytes
+            size = (
+                (self.length if self.ragged else split.like(self.width)) - split
+            ) * self.own.element.bytes
             arguments = [*(places if copier.loads else places[::-1]), size.reg, const(0, "i1")]
             e.do(e.call_text("llvm.memcpy.p0.p0.i64", "void", arguments))
 
         cx.nest(copier.shape, self.outer_axes, self.measured.corner, end_of_row)
 
     def copy_all(self) -> None:
-        cx, e, corner = self.cx, self.e, self.measured.corner
-        source, target = (self.tensor, self.own) if self.copier.loads else (self.own, self.tensor)
-
-        def step(index: Index) -> None:
-            target.write(e, index, replace(source, anchor=e.anchor()).read(e, index))
-
-        def copy_directly() -> None:
-            cx.sweep(self.copier.shape, cx.granule, step, None, self.box.free, corner)
-
-        e.branch(self.direct.reg, copy_directly, self.copy_indirectly)
+        start = self.measured.number(0)
+        self.e.branch(self.direct.reg, lambda: self.copy_from(start), self.copy_indirectly)

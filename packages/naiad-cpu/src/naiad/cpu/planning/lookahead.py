@@ -12,7 +12,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from naiad.cpu.ops import PackedDot
-from naiad.ir import Function, Op, Region, Value, ops
+from naiad.ir import Function, Op, Value, ops
 from naiad.ir.addresses.views import long_axes
 
 if TYPE_CHECKING:
@@ -24,31 +24,38 @@ _ROW_BYTES = range(512, (128 << 10) + 1)
 
 def choose_prefetches(function: Function, plan: Plan) -> dict[Op, list[ops.Access]]:
     """For each op that prefetches, the accesses that it does so for."""
-    moving = _moving_values(function)
     chosen: dict[Op, list[ops.Access]] = defaultdict(list)
-    for region in dict.fromkeys(plan.timeline.regions):
-        accesses = [
-            op
-            for op in region.ops
-            if isinstance(op, ops.Access) and op.pointer in moving and _is_one_box(op, plan)
-        ]
-        products = [op for op in region.ops if type(op) is PackedDot]
-        passes = _passes_by_length(region, plan)
-        for access in accesses:
-            tile, now = access.pointer.type, plan.timeline.time[access]
-            rank = len(long_axes(tile.shape))
-            host: Op | None = None
-            if rank == 2 and type(access) is ops.Load and plan.timeline.loops[now]:
-                host = next((op for op in products if plan.timeline.time[op] > now), None)
-            elif rank == 1 and access.accessed_type().element.bytes * tile.size in _ROW_BYTES:
-                costs = passes[tile.size]
-                if all(type(op) is ops.Store for op in costs):
-                    continue  # Such passes read and write at once, so memory is never idle.
-                others = list(costs)[1:] if type(access) is ops.Load else list(costs)[:-1]
-                host = max(others, key=costs.__getitem__, default=None)
-            if host:
-                chosen[host].append(access)
+    every_op = list(function.body.walk())
+    moving, passes = _moving_values(every_op), _passes_by_length(every_op, plan)
+    seen = set()
+    for access in every_op:
+        if not isinstance(access, ops.Access) or not _is_one_box(access, plan):
+            continue
+        tile, host = access.accessed_type(), None
+        rank, stream = len(long_axes(tile.shape)), (type(access), plan.origins[access])
+        if rank == 2 and type(access) is ops.Load:
+            host = _next_product(access, plan)
+        elif rank == 1 and access.pointer in moving and stream not in seen:
+            # A later access to the same argument is most likely to the same row.
+            seen.add(stream)
+            if tile.element.bytes * tile.size in _ROW_BYTES:
+                host = _idlest_pass(access, passes[tile.size])
+        if host:
+            chosen[host].append(access)
     return dict(chosen)
+
+
+def _next_product(load: ops.Load, plan: Plan) -> Op | None:
+    timeline, now = plan.timeline, plan.timeline.time[load]
+    products = (op for op in timeline.regions[now].ops if type(op) is PackedDot)
+    return next((op for op in products if timeline.loops[now] and timeline.time[op] > now), None)
+
+
+def _idlest_pass(access: ops.Access, costs: dict[Op, int]) -> Op | None:
+    if all(type(op) is ops.Store for op in costs):
+        return None  # Such passes read and write at once, so memory is never idle.
+    others = list(costs)[1:] if type(access) is ops.Load else list(costs)[:-1]
+    return max(others, key=costs.__getitem__, default=None)
 
 
 def _is_one_box(access: ops.Access, plan: Plan) -> bool:
@@ -56,21 +63,19 @@ def _is_one_box(access: ops.Access, plan: Plan) -> bool:
     return box is not None and list(box.free) == long_axes(access.pointer.shape)
 
 
-def _moving_values(function: Function) -> set[Value]:
-    """The values that may differ between programs, or between the trips of a loop."""
+def _moving_values(every_op: list[Op]) -> set[Value]:
+    """The values that are computed from the program's position."""
     moving: set[Value] = set()
-    for op in function.body.walk():
-        for region in op.regions:
-            moving.update(region.arguments)
-        if type(op) is ops.ProgramId or op.regions or not moving.isdisjoint(op.operands):
-            moving.update(op.results)
+    for op in every_op:
+        if type(op) is ops.ProgramId or not moving.isdisjoint(op.operands):
+            moving.update(op.results, *(region.arguments for region in op.regions))
     return moving
 
 
-def _passes_by_length(region: Region, plan: Plan) -> dict[int, dict[Op, int]]:
+def _passes_by_length(every_op: list[Op], plan: Plan) -> dict[int, dict[Op, int]]:
     """The ops that loop over a single row, in order, with the cost of each."""
     passes: dict[int, dict[Op, int]] = defaultdict(dict)
-    for op in region.ops:
+    for op in every_op:
         if type(op) is ops.Reduce:
             tile = op.sources[0]
         elif type(op) is ops.Store and op in plan.boxes:

@@ -1,5 +1,6 @@
 """Rewrites optimised tile IR into the ops that the CPU's code generator lowers."""
 
+from naiad.cpu.preparing.accumulators import reduce_in_loops
 from naiad.cpu.preparing.dots import pack_dots
 from naiad.cpu.preparing.expansions import drop_promises, expand
 from naiad.ir import Function
@@ -8,9 +9,10 @@ from naiad.ir.passes import eliminate_dead_code, hoist_invariants
 from naiad.llvm.features import Features
 
 
-def prepare(function: Function, features: Features) -> None:
+def prepare(function: Function, features: Features, reorder_float_sums: bool) -> None:
     drop_promises(function)
     carry_offsets(function)
+    reduce_in_loops(function, reorder_float_sums)
     expand(function)
     pack_dots(function, features)
     # An operand that a loop does not change is then converted and packed only once.

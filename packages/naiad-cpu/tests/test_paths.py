@@ -1,0 +1,127 @@
+"""Paths that only particular sizes and addresses reach, each against NumPy."""
+
+import numpy as np
+import pytest
+
+import naiad
+import naiad.language as tl
+from naiad.errors import OutOfBoundsError
+
+RANDOM = np.random.default_rng(0)
+
+
+@naiad.jit
+def row_statistics(x, out, n, BLOCK: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    v = tl.load(x + i, i < n, other=3) * 2 + 1
+    tl.store(out, tl.sum(v))
+    tl.store(out + 1, tl.max(v))
+    tl.store(out + 2, tl.min(v))
+    tl.store(out + 3 + i, v, i < n)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
+def test_padding_that_is_skipped_still_counts_in_reductions(dtype):
+    for n in (-5, 0, 1, 31, 32, 33, 63, 64, 65, 447, 448, 479, 480, 511, 512):
+        x, out = RANDOM.integers(-9, 0, max(n, 0)).astype(dtype), np.full(515, 99, dtype)
+        row_statistics[(1,)](x, out, n, BLOCK=512)
+        v = np.concatenate([x, np.full(512 - len(x), 3)]) * 2 + 1
+        expected = [v.sum(), v.max(), v.min(), *v[: len(x)], *[99] * (512 - len(x))]
+        np.testing.assert_array_equal(out, expected)
+
+
+@naiad.jit
+def chunked(x, out, n, MASKED: tl.constexpr):
+    rows = tl.arange(0, 2)[:, None] * n
+    sums, squares = tl.zeros((2, 128), tl.float32), tl.zeros((2, 128), tl.float32)
+    peaks = tl.full((2, 128), -4.0, tl.float32)
+    for start in range(0, n, 128):
+        i = start + tl.arange(0, 128)[None, :]
+        v = tl.load(x + rows + i, i < n, other=7.0)
+        sums = tl.where(i < n, sums + v, sums) if MASKED else sums + v
+        squares += v * v
+        peaks = tl.where(i < n, tl.maximum(peaks, v), peaks) if MASKED else tl.maximum(v, peaks)
+    tl.store(out + tl.arange(0, 2), tl.sum(sums, 1))
+    tl.store(out + 2 + tl.arange(0, 2), tl.sum(squares, 1))
+    tl.store(out + 4 + tl.arange(0, 2), tl.max(peaks, 1))
+
+
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize("n", [0, 5, 128, 300])
+def test_a_reduction_that_moves_into_its_loop(masked, n):
+    x, out = RANDOM.integers(-9, 3, (2, n)).astype(np.float32), np.empty(6, np.float32)
+    chunked[(1,)](x, out, n, masked)
+    padded = np.pad(x, ((0, 0), (0, -n % 128)), constant_values=7)
+    seen = x if masked else padded
+    np.testing.assert_array_equal(
+        out, [*seen.sum(1), *(padded**2).sum(1), *seen.max(1, initial=-4)]
+    )
+
+
+@naiad.jit
+def regroup(x, out, width, pitch, shift, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    j = i + shift
+    place = j // width * pitch + j % width
+    tl.store(out + place, tl.load(x + place, i < n) + i, i < n)
+
+
+@pytest.mark.parametrize("width", [1, 3, 15, 16, 17, 100, 256, 700, -20])
+@pytest.mark.parametrize("shift", [0, 9, -300])
+def test_a_ramp_that_division_cuts_into_runs(width, shift):
+    n, pitch, middle = 600, abs(width) + 5, 4000
+    x = RANDOM.integers(0, 1000, 2 * middle).astype(np.int32)
+    out, expected = np.zeros_like(x), np.zeros_like(x)
+    regroup[(3,)](x[middle:], out[middle:], width, pitch * np.sign(width).item(), shift, n, 256)
+    j = np.arange(n) + shift
+    place = middle + np.trunc(j / abs(width)).astype(int) * pitch + np.fmod(j, width)
+    expected[place] = x[place] + np.arange(n)
+    np.testing.assert_array_equal(out, expected)
+
+
+@naiad.jit
+def double(x, out, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + i, tl.load(x + i, i < n) * 2, i < n)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float32, np.float64])
+@pytest.mark.parametrize("misalignment", [0, 8])
+def test_a_result_too_large_for_the_caches(dtype, misalignment):
+    size = np.dtype(dtype).itemsize
+    n = (128 << 20) // size + 77
+    memory = np.zeros(n * size + 192, np.uint8)
+    start = -memory.ctypes.data % 64 + misalignment
+    out, x = (
+        memory[start : start + n * size].view(dtype),
+        np.tile(np.arange(61, dtype=dtype), n // 60)[:n],
+    )
+    double[(naiad.cdiv(n, 2048),)](x, out, n, 2048)
+    assert np.array_equal(out, x * 2)
+    assert not memory[start + n * size :].any()
+
+
+@naiad.jit
+def transposed(x, out, rows, columns, pitch, R: tl.constexpr, C: tl.constexpr):
+    r, c = tl.arange(0, R)[:, None], tl.arange(0, C)[None, :]
+    live = (r < rows) & (c < columns)
+    tile = tl.load(x + r + c * pitch, live, other=1)
+    tl.store(out + r * C + c, tile)
+    tl.store(out + R * C + r + c * R, tile, live)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32, np.int64])
+@pytest.mark.parametrize("rows,columns", [(32, 64), (17, 35), (3, 64), (32, 5)])
+def test_tiles_that_are_contiguous_down_their_columns(dtype, rows, columns):
+    x, out = RANDOM.integers(2, 99, (columns, rows)).astype(dtype), np.zeros(2 * 32 * 64, dtype)
+    transposed[(1,)](x, out, rows, columns, rows, 32, 64)
+    padding = ((0, 32 - rows), (0, 64 - columns))
+    np.testing.assert_array_equal(
+        out[:2048].reshape(32, 64), np.pad(x.T, padding, constant_values=1)
+    )
+    np.testing.assert_array_equal(out[2048:].reshape(64, 32).T, np.pad(x.T, padding))
+
+
+def test_a_ragged_store_one_element_too_long_is_refused():
+    with pytest.raises(OutOfBoundsError):
+        double[(1,)](np.ones(256, np.float32), np.zeros(200, np.float32), 201, 256)
