@@ -58,6 +58,15 @@ def packaging(session: nox.Session) -> None:
 
 
 @nox.session
+def calibrate(session: nox.Session) -> None:
+    """Check the simulator on what Triton and nvcc compile. `-- --triton PYTHON` names a Triton."""
+    session.install(*requirements("calibrate"), "--editable", ".")
+    # Only its headers are used.
+    session.install("--no-deps", "nvidia-cutlass==4.2.0.0")
+    session.run("pytest", "tools/calibrate_sim", *session.posargs, env={"PYTHONPATH": "tools"})
+
+
+@nox.session
 def bench(session: nox.Session) -> None:
     """Measure speed beside PyTorch and Triton. `nox -s bench -- --help` lists the options."""
     session.install(*requirements("bench"), "--editable", ".")

@@ -52,11 +52,10 @@ LANE_FUNCTION(multiply_add_high) {
   return Word(Bits(value(form.type, a)) * Bits(value(form.type, b)) >> form.type.bits) + c;
 }
 
-// Whether a + b + c, or a - b - c, leaves the unsigned range; c is 0 or 1.
+// Whether a + b + c leaves the unsigned range; c is 0 or 1.
 LANE_FUNCTION(carry) {
   return Word((Wide(form.type.truncate(a)) + form.type.truncate(b) + (c & 1)) >> form.type.bits);
 }
-LANE_FUNCTION(borrow) { return Wide(form.type.truncate(a)) - form.type.truncate(b) - (c & 1) < 0; }
 
 // Division by zero does not trap; its result is unspecified.
 LANE_FUNCTION(divide) {
@@ -199,7 +198,6 @@ const Operations& integer_operations() {
       {"multiply_add_wide", lanewise<multiply_add_wide>},
       {"multiply_add_high", lanewise<multiply_add_high>},
       {"carry", lanewise<carry>},
-      {"borrow", lanewise<borrow>},
       {"divide", lanewise<divide>},
       {"remainder", lanewise<remainder>},
       {"compare", lanewise<compare>},

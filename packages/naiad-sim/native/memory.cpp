@@ -80,7 +80,7 @@ void Program::read_global(const Step& step, int lane, const Address& address, in
     if (history[at].read_races(clock, access)) {
       twin[at] = twin_of(data[at], offset);
       if (!transfer.doubt)
-        transfer.doubt = doubt(Problem::ReadAfterWrite, step, lane, address, &history[at].write);
+        transfer.doubt = doubt(Problem::ReadAfterWrite, step, lane, address, &history[at].rival_write(access));
     }
     history[at].record_read(clock, access);
   }
@@ -112,7 +112,7 @@ void Program::read(const Step& step, int lane, const Address& address, int size,
                              ? doubt(Problem::ReadBeforeWait, step, lane, address, &history->write)
                              : doubt(Problem::Uninitialised, step, lane, address);
     } else if (shared && history->read_races(clock, access)) {
-      throw finding(Problem::ReadAfterWrite, step, lane, address, size, &history->write);
+      throw finding(Problem::ReadAfterWrite, step, lane, address, size, &history->rival_write(access));
     } else if (state.doubt) {
       twin[at] = state.twin;
       if (!transfer.doubt) transfer.doubt = state.doubt;
@@ -126,10 +126,10 @@ void Program::check_write(const Step& step, int lane, const Address& address, co
   const Clock& clock = step.warp.clock;
   const Access access = clock.access(step.pc, lane, step.form.strong);
   const bool global = address.space == Space::Global;
-  if (clock.races(history.write, access)) {
-    Finding race = finding(Problem::WriteAfterWrite, step, lane, address, 1, &history.write);
+  if (const Access& rival = history.rival_write(access); clock.races(rival, access)) {
+    Finding race = finding(Problem::WriteAfterWrite, step, lane, address, 1, &rival);
     // One store that names an address twice is a scatter, where any of the values may win.
-    if (!global || code_.instructions[history.write.pc].site != step.instruction.site) throw race;
+    if (!global || code_.instructions[rival.pc].site != step.instruction.site) throw race;
     device_.warn(std::move(race));
   }
   // Threads that replicate a load discard their copies when the lowest of them updates the value.

@@ -282,7 +282,8 @@ void Program::wait_copies(const Step& step) {
       if (warp.committed_groups[lane] - copy.group <= step.instruction.immediate) break;
       for (int at = 0; at < copy.size; ++at) {
         Scratch::Byte& state = shared_.state[copy.destination + at];
-        shared_history_[copy.destination + at].write = warp.clock.access(copy.pc, lane, false);
+        History& history = shared_history_[copy.destination + at];
+        history.write = history.plain_write = warp.clock.access(copy.pc, lane, false);
         shared_.data[copy.destination + at] = copy.data[at];
         --state.copies_in_flight;
         state.twin = copy.twin[at];

@@ -88,12 +88,14 @@ class Clock {
 // Two reads that are not ordered with each other are enough under barriers of the whole program:
 // any write that races with some read races with one of them. The first is by the lowest thread.
 struct History {
-  Access write;
+  Access write, plain_write;  // the last of any kind, and the last that was not strong
   Access reads[2];
   std::uint32_t replicas;  // the warps that wrote this same value, if several threads did
 
+  const Access& rival_write(const Access& access) const { return access.strong ? plain_write : write; }
+
   bool read_races(const Clock& clock, const Access& read) const {
-    return clock.races(write, read) && !(replicas >> clock.warp_of(read) & 1);
+    return clock.races(rival_write(read), read) && !(replicas >> clock.warp_of(read) & 1);
   }
 
   void record_read(const Clock& clock, Access read) {
@@ -117,6 +119,7 @@ struct History {
     else
       replicas = 0;
     write = access;
+    if (!access.strong) plain_write = access;
   }
 };
 

@@ -84,8 +84,7 @@ class SimulatorDriver(DriverBase):
         return "ptx"
 
     def load(self, binary: bytes, metadata: Mapping[str, Any], device: int) -> SimulatedKernel:
-        name = metadata["name"]
-        kernel = load_ptx(binary.decode(), f"{name}.ptx").kernel(name)
+        kernel = load_ptx(binary.decode(), f"{metadata['name']}.ptx").kernel()
         shared = metadata["shared"] + kernel.static_shared_bytes
         if shared > (limit := self.get_device_properties(device)["max_shared_mem"]):
             raise OutOfResources(shared, limit, "shared memory")

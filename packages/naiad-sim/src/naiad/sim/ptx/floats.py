@@ -39,11 +39,18 @@ def arithmetic(t: Translator, s: Statement) -> None:
     (operation, arity), type = _ARITHMETIC[s.name], s.type(FLOATS)
     roundings = ("rn",) if type in HALVES else ROUNDINGS
     rounding = s.need(roundings) if arity == 3 else s.take(roundings) or "rn"
-    t.operate(
-        s,
+    result, *operands = s.expect(arity + 1)
+    sources = [t.source(each, type) for each in operands]
+    # With mixed precision, all sources but the last are narrow.
+    if type == "f32" and s.name not in ("mul", "mad") and (narrow := s.take(("f16", "bf16"))):
+        sources[:-1] = [
+            t.compute("float_convert", type, each, source_type=narrow) for each in sources[:-1]
+        ]
+    t.compute(
         operation,
         type,
-        arity,
+        *sources,
+        into=t.result(result),
         rounding=ROUNDINGS[rounding],
         saturate=type in ("f32", "f16", "f16x2") and s.flag("sat"),
         relu=type in HALVES and arity == 3 and s.flag("relu"),

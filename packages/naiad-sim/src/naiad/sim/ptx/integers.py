@@ -66,25 +66,28 @@ def logical_not(t: Translator, s: Statement) -> None:
 
 
 def _with_carry(
-    t: Translator,
-    s: Statement,
-    operation: str,
-    type: str,
-    result: Register,
-    a: Register,
-    b: Register,
+    t: Translator, s: Statement, type: str, result: Register, a: Register, b: Register
 ) -> None:
-    incoming = t.compute("move", "u1", t.carry) if s.name.endswith("c") else ZERO
+    """A subtraction adds the complement, so its flag is set when it does not borrow.
+
+    The ISA's text suggests the opposite, but nvcc's own division reads the flag this way.
+    """
+    subtracts = s.name.startswith("sub")
+    incoming = t.constant(subtracts)
+    if s.name.endswith("c"):
+        incoming = t.compute("and", "u1", t.carry, t.constant(1))
+    if subtracts:
+        b = t.compute("not", type, b)
     if s.flag("cc"):
-        t.compute("carry" if operation == "add" else "borrow", type, a, b, incoming, into=t.carry)
-    t.compute(operation, type, t.compute(operation, type, a, b), incoming, into=result)
+        t.compute("carry", type, a, b, incoming, into=t.carry)
+    t.compute("add", type, t.compute("add", type, a, b), incoming, into=result)
 
 
 @decodes("add", "sub", "addc", "subc")
 def add(t: Translator, s: Statement) -> None:
     operation = "add" if s.name.startswith("add") else "subtract"
     if s.name.endswith("c") or "cc" in s.modifiers:
-        _with_carry(t, s, operation, s.type(INTEGERS), *_operands(t, s, 2))
+        _with_carry(t, s, s.type(INTEGERS), *_operands(t, s, 2))
         return
     type = s.type((*INTEGERS, *_PACKED) if operation == "add" else INTEGERS)
     saturate = type == "s32" and s.flag("sat")
@@ -100,7 +103,7 @@ def multiply(t: Translator, s: Statement) -> None:
         t.operate(s, operation, type, 2)
     elif s.name == "madc" or "cc" in s.modifiers:
         result, a, b, c = _operands(t, s, 3)
-        _with_carry(t, s, "add", type, result, t.compute(operation, type, a, b), c)
+        _with_carry(t, s, type, result, t.compute(operation, type, a, b), c)
     elif part == "hi" and type == "s32" and s.flag("sat"):
         result, a, b, c = _operands(t, s, 3)
         t.compute("add", type, t.compute(operation, type, a, b), c, into=result, saturate=True)

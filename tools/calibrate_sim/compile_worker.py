@@ -1,0 +1,50 @@
+"""Runs under the Python that has Triton: answers each line of JSON with the PTX of one kernel."""
+
+import importlib
+import json
+import sys
+import traceback
+from typing import Any
+
+import triton
+import triton.language as tl
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+_RELEASE = "3.9."
+
+
+def compile_kernel(request: dict[str, Any]) -> dict[str, Any]:
+    if not triton.__version__.startswith(_RELEASE):
+        raise RuntimeError(f"the calibration needs Triton {_RELEASE}x, not {triton.__version__}")
+    module, name = request["kernel"].split(".")
+    kernel = getattr(importlib.import_module(f"kernels.{module}"), name)
+    constants = {
+        key: getattr(tl, value["dtype"]) if isinstance(value, dict) else value
+        for key, value in request["constants"].items()
+    }
+    types = request["types"] + ["constexpr"] * len(constants)
+    source = ASTSource(
+        kernel,
+        dict(zip(kernel.arg_names, types, strict=True)),
+        constants,
+        {(index,): [["tt.divisibility", 16]] for index in request["divisible"]},
+    )
+    target = GPUTarget("cuda", request["arch"], 32)
+    compiled = triton.compile(source, target=target, options=request["options"])
+    metadata = compiled.metadata
+    return {"ptx": compiled.asm["ptx"], "shared": metadata.shared, "warps": metadata.num_warps}
+
+
+def main() -> None:
+    answers, sys.stdout = sys.stdout, sys.stderr
+    for line in sys.stdin:
+        try:
+            answer = compile_kernel(json.loads(line))
+        except Exception:  # noqa: BLE001 - The test that asked shows it.
+            answer = {"error": traceback.format_exc()}
+        print(json.dumps(answer), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+# mypy: ignore-errors
+"""Calibration: the simulator runs what Triton compiles, which is known to be right on hardware.
+
+Every test wants right results with no error and no warning, unless it has damaged the PTX first.
+"""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bench.rivals import install_triton
+from naiad import sim
+
+FOLDER = Path(__file__).parent
+OPTIONS = ("num_warps", "num_stages", "debug", "enable_fp_fusion", "launch_cooperative_grid")
+ELEMENTS = {"bool": "i1", "bfloat16": "bf16", "float8_e4m3fn": "fp8e4nv", "float8_e5m2": "fp8e5"}
+ELEMENTS |= {f"float{bits}": f"fp{bits}" for bits in (16, 32, 64)}
+ELEMENTS |= {
+    f"{sign}int{bits}": f"{sign or 'i'}{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--triton", type=Path, help="a Python with Triton 3.9 (default: install one)")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", "error::naiad.sim.ScatterWarning")
+    config.addinivalue_line("filterwarnings", "error::naiad.ir.errors.OutOfBoundsWarning")
+
+
+@dataclass(frozen=True)
+class Compiled:
+    ptx: str
+    shared: int
+    warps: int
+    arguments: tuple
+    cooperative: bool
+
+    def run(self, grid):
+        kernel = sim.load_ptx(self.ptx).kernel()
+        # Triton adds two pointers to scratch memory, which these kernels do not use.
+        arguments = [*self.arguments, 0, 0]
+        options = {"shared_bytes": self.shared, "cooperative": self.cooperative}
+        return kernel.run(grid, 32 * self.warps, *arguments, **options)
+
+    def with_ptx(self, ptx):
+        return replace(self, ptx=ptx)
+
+
+class Triton:
+    def __init__(self, worker):
+        self._worker = worker
+
+    def compile(self, kernel, *arguments, arch=80, **constants):
+        options = {name: constants.pop(name) for name in OPTIONS if name in constants}
+        request = {
+            "kernel": kernel,
+            "arch": arch,
+            "types": [spelling(each) for each in arguments],
+            "divisible": [index for index, each in enumerate(arguments) if is_divisible(each)],
+            "constants": constants,
+            "options": options,
+        }
+        line = json.dumps(request, default=lambda dtype: {"dtype": np.dtype(dtype).name})
+        print(line, file=self._worker.stdin, flush=True)
+        answer = json.loads(self._worker.stdout.readline())
+        if "error" in answer:
+            raise RuntimeError(answer["error"])
+        cooperative = options.get("launch_cooperative_grid", False)
+        return Compiled(**answer, arguments=arguments, cooperative=cooperative)
+
+    def run(self, kernel, grid, *arguments, uses=(), **constants):
+        """Also checks that each instruction in `uses` really ran."""
+        report = self.compile(kernel, *arguments, **constants).run(grid)
+        executed = "\n".join(origin.text for origin in report.by_instruction)
+        assert [opcode for opcode in uses if opcode not in executed] == []
+        return report
+
+
+def spelling(argument):
+    if isinstance(argument, np.ndarray):
+        return f"*{ELEMENTS[argument.dtype.name]}"
+    return "fp32" if isinstance(argument, float) else "i32"
+
+
+def is_divisible(argument):
+    value = argument.ctypes.data if isinstance(argument, np.ndarray) else argument
+    return isinstance(value, int) and value % 16 == 0
+
+
+@pytest.fixture(scope="session")
+def triton(request):
+    python = request.config.getoption("--triton") or install_triton()
+    with subprocess.Popen(
+        [python, FOLDER / "compile_worker.py"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        env={**os.environ, "TRITON_DEFAULT_FP_FUSION": "1"},
+    ) as worker:
+        yield Triton(worker)
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)

@@ -1,0 +1,1 @@
+"""Kernels for Triton to compile. Only `compile_worker` imports them."""
