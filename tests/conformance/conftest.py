@@ -1,5 +1,7 @@
 """Runs each conformance test on every backend that `--backend` names.
 
+A name is `cpu`, `cuda` or a simulated GPU. `sm_80:8` also makes 8 the default number of warps.
+
 The tests use only the public API. They make tensors on PyTorch's default device and launch on them.
 """
 
@@ -9,6 +11,7 @@ import pytest
 import torch
 
 from naiad import knobs
+from naiad.backends import BaseBackend
 
 
 def pytest_generate_tests(metafunc):
@@ -16,13 +19,18 @@ def pytest_generate_tests(metafunc):
     if metafunc.definition.get_closest_marker("cpu_only"):
         names = ["cpu"]
     elif metafunc.definition.get_closest_marker("catches_faults"):
-        names = [name for name in names if name != "cuda"] or ["cpu"]
+        names = [name for name in names if not name.startswith("cuda")] or ["cpu"]
     metafunc.parametrize("backend", names, indirect=True)
 
 
 @pytest.fixture(autouse=True)
-def backend(request):
+def backend(request, monkeypatch):
+    name, _, warps = request.param.partition(":")
+    if warps:
+        parse = BaseBackend.parse_options
+        default = {"num_warps": int(warps)}
+        monkeypatch.setattr(BaseBackend, "parse_options", lambda b, own: parse(b, default | own))
     torch.manual_seed(0)
-    with knobs.runtime.scope(), torch.device("cuda") if request.param == "cuda" else nullcontext():
-        knobs.runtime.simulate = None if request.param in ("cpu", "cuda") else request.param
-        yield request.param
+    with knobs.runtime.scope(), torch.device("cuda") if name == "cuda" else nullcontext():
+        knobs.runtime.simulate = None if name in ("cpu", "cuda") else name
+        yield name

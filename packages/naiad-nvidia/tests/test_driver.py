@@ -2,6 +2,7 @@
 
 import gc
 import os
+import runpy
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -352,3 +353,23 @@ def test_autotuning_in_a_capture_is_refused_and_leaves_it_whole(machine, bump, s
         bump[(1,)](counters, 3)
     replay()
     assert counters.read() == [3]
+
+
+@pytest.mark.parametrize(
+    "name", ["größe", "_", "add", "memcpy", "WARP_SZ", "vprintf", "__nv_erff", "shared_memory"]
+)
+def test_a_kernel_may_have_any_name_and_path(machine, tmp_path, name):
+    path = tmp_path / 'café "1" \\.py'
+    source = f"""
+import naiad, naiad.language as tl
+
+@naiad.jit
+def {name}(x):
+    total = tl.sum(tl.extra.libdevice.erf(tl.load(x + tl.arange(0, 128))))
+    tl.device_print("total", total)
+    tl.store(x, total)
+"""
+    path.write_text(source, encoding="utf-8")
+    x = machine.array([9] * 128, np.float32)
+    runpy.run_path(str(path))[name][(1,)](x)
+    assert x.read()[0] == 128

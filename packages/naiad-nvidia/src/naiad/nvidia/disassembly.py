@@ -6,7 +6,7 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from pathlib import Path
 
 from naiad.ir.errors import NaiadError
 from naiad.nvidia import toolkit
@@ -20,30 +20,30 @@ class DisassemblyError(NaiadError):
 
 def sass(cubin: bytes) -> str:
     """The machine instructions with their addresses, one on each line."""
-    # cuobjdump hands the decoding to nvdisasm, which it looks for in this folder.
-    helper = {"NVDISASM_PATH": os.path.dirname(toolkit.program("nvdisasm").path)}
-    return _ENCODING.sub("", _run("cuobjdump", ["--dump-sass"], cubin, helper))
+    return _ENCODING.sub("", _run("cuobjdump", ["--dump-sass"], cubin, helper="nvdisasm"))
 
 
 def sass_with_lines(cubin: bytes) -> str:
     """The machine instructions with labels, under the source lines that they come from."""
-    return _run("nvdisasm", ["--print-code", "--print-line-info"], cubin, {})
+    return _run("nvdisasm", ["--print-code", "--print-line-info"], cubin)
 
 
 def resource_usage(cubin: bytes) -> dict[str, int]:
     """What a cubin's kernel needs: "REG", and bytes of "STACK", "SHARED" and "LOCAL" memory."""
-    report = _run("cuobjdump", ["--dump-resource-usage"], cubin, {}).partition("Function")[2]
+    report = _run("cuobjdump", ["--dump-resource-usage"], cubin).partition("Function")[2]
     return {name: int(amount) for name, amount in re.findall(r"\b([A-Z]+):(\d+)", report)}
 
 
-def _run(name: str, flags: list[str], cubin: bytes, variables: Mapping[str, str]) -> str:
-    tool = toolkit.program(name)
-    with tempfile.NamedTemporaryFile(prefix="naiad-", suffix=".cubin") as file:
-        file.write(cubin)
-        file.flush()
+def _run(name: str, flags: list[str], cubin: bytes, helper: str | None = None) -> str:
+    with tempfile.TemporaryDirectory(prefix="naiad-") as folder:
+        # cuobjdump hands the decoding to the program called nvdisasm in NVDISASM_PATH.
+        if helper:
+            Path(folder, helper).symlink_to(toolkit.program(helper).path)
+        tool, file = toolkit.program(name), Path(folder, "kernel.cubin")
+        file.write_bytes(cubin)
         run = subprocess.run(
-            [tool.path, *flags, file.name],
-            env={**os.environ, **variables},
+            [tool.path, *flags, file],
+            env={**os.environ, "NVDISASM_PATH": folder},
             capture_output=True,
             encoding="utf-8",
             errors="replace",

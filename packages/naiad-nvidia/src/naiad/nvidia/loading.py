@@ -86,7 +86,7 @@ class Loader:
             self._unload_retired(device)
             library = cuda.get("cuLibraryLoadData", cubin, None, None, 0, None, None, 0)
             try:
-                kernel = cuda.get("cuLibraryGetKernel", library, metadata["name"].encode())
+                kernel = cuda.get("cuLibraryGetKernel", library, metadata["entry"].encode())
                 # Loading is lazy. This makes it happen now, and fail now if it is going to.
                 cuda.get("cuKernelGetFunction", kernel)
                 launcher = self._prepare(kernel, metadata, device)

@@ -72,9 +72,9 @@ def _explain(command: list[str], status: int, log: str, ptx: str) -> str:
         if place := re.search(rf"{_SOURCE}, line (\d+)", complaint):
             lines += _quote(ptx, int(place[1]))
     lines.append(
-        "help: check the kernel's inline assembly, maxnreg, ptx_options and PTXAS_OPTIONS, if it "
-        "has any. Otherwise this is a fault in naiad or ptxas: TRITON_PTXAS_PATH chooses another "
-        "ptxas, and NVPTX_ENABLE_DUMP=1 prints the PTX for a report."
+        "help: check the kernel's inline assembly, extern_libs, maxnreg, ptx_options and "
+        "PTXAS_OPTIONS, if it has any. Otherwise this is a fault in naiad or ptxas: "
+        "TRITON_PTXAS_PATH chooses another ptxas, and NVPTX_ENABLE_DUMP=1 prints the PTX."
     )
     return "\n".join(lines)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +10,7 @@ from naiad import gpu, knobs
 from naiad.ir import Function
 from naiad.llvm.machine import Machine, llvm_version
 from naiad.llvm.targets import named_target
-from naiad.nvidia import ptxas, toolkit
+from naiad.nvidia import ptxas, spelling, toolkit
 from naiad.nvidia.architectures import MAX_THREADS, WARP_SIZE, Architecture
 from naiad.nvidia.compiler import CUDAOptions
 from naiad.nvidia.isa import Nvidia
@@ -31,7 +30,7 @@ class Stages:
 
     architecture: Architecture
     options: CUDAOptions
-    #: The LLVM IR that `llir` made. Any other text was written by a user.
+    #: The LLVM IR, if none of it comes from a user. Other text may make LLVM end its process.
     _own_text: str | None = None
 
     def ttgir(self, function: Function, metadata: Metadata) -> Function:
@@ -43,19 +42,25 @@ class Stages:
         )
 
     def llir(self, function: Function, metadata: Metadata) -> str:
+        function.name = metadata["entry"] = spelling.entry_name(function.name)
         kernel = gpu.lower(function, self._isa(), line_info=not self.options.disable_line_info)
         limit = self.architecture.shared_bytes
         if kernel.shared_bytes > limit:
             raise OutOfResources(kernel.shared_bytes, limit, "shared memory")
         metadata.update(shared=kernel.shared_bytes, num_warps=kernel.num_warps)
         text = kernel.text
+        given = dict(self.options.extern_libs)
+        libdevice = given.pop("libdevice", None)
+        others = list(dict.fromkeys([*given.values(), *kernel.libraries]))
         if kernel.needs_linking:
-            text = self._machine().link(text, self._libraries(kernel.libraries))
-        self._own_text = text
+            # libdevice comes last, since the other libraries may call it.
+            text = self._machine().link(text, [*others, libdevice or toolkit.libdevice()])
+        self._own_text = None if others else text
         return text
 
     def ptx(self, text: str, metadata: Metadata) -> str:
         ptx = self._machine().to_assembly(text, isolated=text != self._own_text)
+        ptx = spelling.escape_quotes_in_paths(ptx)
         if knobs.nvidia.dump_nvptx:
             print(ptx)
         return ptx
@@ -88,13 +93,6 @@ class Stages:
         if chosen not in possible:
             raise ValueError(f"ptx_version must be one of {possible} here, got {chosen!r}")
         return chosen
-
-    def _libraries(self, named_by_calls: Iterable[str]) -> list[str]:
-        """libdevice comes last, since the other libraries may call it."""
-        given = dict(self.options.extern_libs)
-        libdevice = given.pop("libdevice", None)
-        others = list(dict.fromkeys([*given.values(), *named_by_calls]))
-        return [*others, libdevice or toolkit.libdevice()]
 
     def _ptxas_flags(self) -> list[str]:
         flags = []
