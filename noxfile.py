@@ -51,6 +51,13 @@ def tests(session: nox.Session) -> None:
 
 
 @nox.session
+def libraries(session: nox.Session) -> None:
+    """Run unmodified libraries on naiad. Arguments after `--` go to pytest."""
+    session.install(*requirements("libraries"), "--editable", ".")
+    session.run("naiad", "run", "pytest", "tests/libraries", "-m", "libraries", *session.posargs)
+
+
+@nox.session
 def packaging(session: nox.Session) -> None:
     """Build every distribution, and install and try each in a clean environment."""
     session.install(*requirements("packaging"))
