@@ -11,8 +11,19 @@ constexpr const Element *kBool = element_named("u1"), *kInt32 = element_named("i
 
 // The low byte of a key's word says how to read the rest, so that no two calls spell one key.
 enum Tag : uint64_t {
-  kNone, kTruth, kInteger, kFloat, kString, kDtype, kKeyed, kTuple, kScalar, kPointer,
-  kDescriptor, kOption, kOverlap,
+  kNone,
+  kTruth,
+  kInteger,
+  kFloat,
+  kString,
+  kDtype,
+  kKeyed,
+  kTuple,
+  kScalar,
+  kPointer,
+  kDescriptor,
+  kOption,
+  kOverlap,
 };
 
 constexpr uint64_t word(Tag tag, uint64_t payload = 0) { return payload << 8 | tag; }
@@ -35,7 +46,8 @@ struct Nesting {
 
 bool fits(int64_t value, const Element *element) {
   int bits = element->bytes * 8;
-  if (element->number_class == Element::Unsigned) return value >= 0 && (bits == 64 || !(value >> bits));
+  if (element->number_class == Element::Unsigned)
+    return value >= 0 && (bits == 64 || !(value >> bits));
   return value >> (bits - 1) == 0 || value >> (bits - 1) == -1;
 }
 
@@ -106,8 +118,9 @@ void Call::read() {
   } catch (const BadArgument &fault) {
     reject(parameter_, fault);
   } catch (py::error_already_set &error) {
-    error.value().attr("add_note")("in argument '" + text_of(signature_.parameters[parameter_].name) +
-                                   "' of " + signature_.kernel_name + "()");
+    error.value().attr("add_note")("in argument '" +
+                                   text_of(signature_.parameters[parameter_].name) + "' of " +
+                                   signature_.kernel_name + "()");
     throw;
   }
   for (const Option &option : options_) {
@@ -145,7 +158,8 @@ void Call::read_value(py::handle value, const Expectation &expectation) {
       add_constant(value);
     } else if (kind == Kind::NumpyScalar) {
       py::object number = call_method(value, NAME("item"));
-      if (!PyLong_Check(number.ptr()) && !PyFloat_Check(number.ptr())) mismatch(value, "a real number");
+      if (!PyLong_Check(number.ptr()) && !PyFloat_Check(number.ptr()))
+        mismatch(value, "a real number");
       return read_value(number, expectation);
     } else if (kind == Kind::Other && PyFloat_Check(object) && form != Expectation::Pointer) {
       read_number(value, expectation.element);
@@ -182,7 +196,8 @@ void Call::read_tuple(py::handle value, const Expectation &expectation) {
 void Call::add_tuple_header(py::handle value) {
   uint64_t shape = 0;
   if (!PyTuple_CheckExact(value.ptr()))
-    if (py::object fields = optional_attribute(value, NAME("_fields"))) shape = token_of(fields) + 1;
+    if (py::object fields = optional_attribute(value, NAME("_fields")))
+      shape = token_of(fields) + 1;
   key.push_back(word(kTuple, shape << 28 | PyTuple_GET_SIZE(value.ptr())));
 }
 
@@ -219,9 +234,10 @@ void Call::read_integer(py::handle value, const Element *declared, bool speciali
 }
 
 void Call::read_float(double value, const Element *element) {
-  uint64_t bits = element->bytes == 8   ? bits_of(value)
-                  : element->bytes == 4 ? bits_of(float(value))
-                                        : to_address(callback(NAME("encode_float"))(value, element->name));
+  uint64_t bits = element->bytes == 8 ? bits_of(value)
+                  : element->bytes == 4
+                      ? bits_of(float(value))
+                      : to_address(callback(NAME("encode_float"))(value, element->name));
   add_scalar(bits, element, false);
 }
 
@@ -237,7 +253,8 @@ void Call::read_descriptor(py::handle descriptor) {
   for (auto [name, element] : {std::pair{NAME("shape"), kInt32}, {NAME("strides"), kInt64}}) {
     py::tuple sizes(attribute(descriptor, name));
     if (sizes.size() != block.size())
-      throw BadArgument{PyExc_ValueError, "has a block_shape and " + text_of(name) + " of different lengths"};
+      throw BadArgument{PyExc_ValueError,
+                        "has a block_shape and " + text_of(name) + " of different lengths"};
     for (py::handle size : sizes) read_integer(owned(PyNumber_Index(size.ptr())), element, false);
   }
   add_scalar(attribute(descriptor, NAME("padding")).equal(py::handle(NAME("nan"))), kBool, false);
@@ -302,7 +319,8 @@ void Call::add_constant(py::handle value) {
   } else if (PyTuple_CheckExact(object)) {
     Nesting nesting;
     add_tuple_header(value);
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(object); ++i) add_constant(PyTuple_GET_ITEM(object, i));
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(object); ++i)
+      add_constant(PyTuple_GET_ITEM(object, i));
     return;
   } else if (Kind kind = kind_of(value); kind == Kind::Constexpr) {
     Nesting nesting;
@@ -352,7 +370,8 @@ void Call::choose_place() {
 
 py::dict Call::by_name() const {
   // Copying a dict with the same keys spares the growing of a new one.
-  auto named = py::reinterpret_steal<py::dict>(owned(PyDict_Copy(signature_.index_of.ptr())).release());
+  auto named =
+      py::reinterpret_steal<py::dict>(owned(PyDict_Copy(signature_.index_of.ptr())).release());
   for (size_t i = 0; i < values_.size(); ++i)
     named[signature_.parameters[i].name] = py::handle(values_[i]);
   return named;

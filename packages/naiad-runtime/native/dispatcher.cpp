@@ -19,7 +19,7 @@ struct Settings {
   bool has_launch_hooks;
 };
 
-// Changing a variable replaces its string, so the addresses alone show a change.
+// glibc gives each new value of a variable a string of its own, so addresses alone show a change.
 uint64_t environment_fingerprint() {
   uint64_t fingerprint = 0;
   for (char **entry = environ; entry && *entry; ++entry)
@@ -54,7 +54,8 @@ struct Guard {
   PyObject *holder, *name, *value;
 
   bool holds() const {
-    return (PyCell_Check(holder) ? PyCell_GET(holder) : PyDict_GetItemWithError(holder, name)) == value;
+    return (PyCell_Check(holder) ? PyCell_GET(holder) : PyDict_GetItemWithError(holder, name)) ==
+           value;
   }
 };
 
@@ -99,7 +100,8 @@ struct Variant {
   }
 
   bool is_current() const {
-    return std::all_of(guards.begin(), guards.end(), [](const Guard &guard) { return guard.holds(); });
+    return std::all_of(guards.begin(), guards.end(),
+                       [](const Guard &guard) { return guard.holds(); });
   }
 };
 
@@ -163,7 +165,8 @@ void read_grid(const Signature &signature, py::handle grid, uint32_t (&sizes)[3]
   if (rank < 1 || rank > 3) refuse(PyExc_ValueError, "the grid must have 1 to 3 sizes");
   for (size_t axis = 0; axis < 3; ++axis) {
     int overflow = 0;
-    long size = axis < rank ? PyLong_AsLongAndOverflow(PyTuple_GET_ITEM(axes.ptr(), axis), &overflow) : 1;
+    long size =
+        axis < rank ? PyLong_AsLongAndOverflow(PyTuple_GET_ITEM(axes.ptr(), axis), &overflow) : 1;
     if (size == -1 && PyErr_Occurred()) {
       if (!PyErr_ExceptionMatches(PyExc_TypeError)) throw py::error_already_set();
       PyErr_Clear();
@@ -200,9 +203,9 @@ PyObject *launch(State &state, PyObject *const *given, size_t count, PyObject *k
   request.has_stream = !stream.is_none();
   if (request.has_stream) request.stream = reinterpret_cast<void *>(to_address(stream));
   if (call_hooks && settings.has_launch_hooks) {
-    py::object finish = callback(NAME("enter_launch"))(
-        py::handle(code.kernel), py::make_tuple(sizes[0], sizes[1], sizes[2]), call.place,
-        call.by_position());
+    py::object finish = callback(NAME("enter_launch"))(py::handle(code.kernel),
+                                                       py::make_tuple(sizes[0], sizes[1], sizes[2]),
+                                                       call.place, call.by_position());
     if (code.entry->launch(code.entry->self, &request) != 0) {
       py::error_already_set error;
       finish();
@@ -234,9 +237,11 @@ PyObject *translating_errors(Body body) {
 // The type is written against the C API: pybind11's classes have no vectorcall, and its argument
 // handling would cost more than the rest of a launch.
 
-PyObject *call_dispatcher(PyObject *self, PyObject *const *given, size_t count, PyObject *keywords) {
-  return translating_errors(
-      [&] { return launch(state_of(self), given, PyVectorcall_NARGS(count), keywords, Py_None, true); });
+PyObject *call_dispatcher(PyObject *self, PyObject *const *given, size_t count,
+                          PyObject *keywords) {
+  return translating_errors([&] {
+    return launch(state_of(self), given, PyVectorcall_NARGS(count), keywords, Py_None, true);
+  });
 }
 
 PyObject *launch_on(PyObject *self, PyObject *const *given, Py_ssize_t count, PyObject *keywords) {
@@ -281,7 +286,8 @@ PyObject *create(PyTypeObject *type, PyObject *given, PyObject *) {
 int traverse(PyObject *self, visitproc visit, void *arg) {
   if (State *state = reinterpret_cast<Dispatcher *>(self)->state) {
     Py_VISIT(state->resolve.ptr());
-    for (const Parameter &parameter : state->signature.parameters) Py_VISIT(parameter.default_value.ptr());
+    for (const Parameter &parameter : state->signature.parameters)
+      Py_VISIT(parameter.default_value.ptr());
     for (const auto &[hash, variant] : state->variants) Py_VISIT(variant.choice.ptr());
   }
   return 0;
@@ -303,12 +309,15 @@ void destroy(PyObject *self) {
 PyObject *subscript(PyObject *kernel, PyObject *grid) {
   return translating_errors([&] {
     py::object run = attribute(kernel, NAME("run"));
-    bool is_plain = PyMethod_Check(run.ptr()) &&
-                    PyMethod_GET_FUNCTION(run.ptr()) == attribute(kernel, NAME("_plain_run")).ptr() &&
-                    PyObject_Not(attribute(kernel, NAME("pre_run_hooks")).ptr()) == 1;
+    bool is_plain =
+        PyMethod_Check(run.ptr()) &&
+        PyMethod_GET_FUNCTION(run.ptr()) == attribute(kernel, NAME("_plain_run")).ptr() &&
+        PyObject_Not(attribute(kernel, NAME("pre_run_hooks")).ptr()) == 1;
     if (is_plain) return PyMethod_New(attribute(kernel, NAME("_dispatcher")).ptr(), grid);
     py::object partial = py::module_::import("functools").attr("partial");
-    return partial(run, py::arg("grid") = py::handle(grid), py::arg("warmup") = false).release().ptr();
+    return partial(run, py::arg("grid") = py::handle(grid), py::arg("warmup") = false)
+        .release()
+        .ptr();
   });
 }
 

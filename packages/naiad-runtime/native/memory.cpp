@@ -115,7 +115,8 @@ void bound_by_owners(Memory &memory, py::object owner) {
     } else {
       if (PyObject_CheckBuffer(owner.ptr())) bound_by_buffer(outer, owner);
       // `as_strided` puts a plain object with a `base` between a view and its array.
-      owner = optional_attribute(owner, PyMemoryView_Check(owner.ptr()) ? NAME("obj") : NAME("base"));
+      owner =
+          optional_attribute(owner, PyMemoryView_Check(owner.ptr()) ? NAME("obj") : NAME("base"));
     }
     if (outer.bounded() && outer.begin <= memory.address && memory.address <= outer.end) {
       memory.begin = outer.begin;
@@ -170,8 +171,12 @@ const Element *dlpack_element(const DLTensor &tensor) {
 int32_t dlpack_place(const DLTensor &tensor) {
   enum { kCpu = 1, kCuda = 2, kCudaHost = 3, kRocm = 10, kRocmHost = 11, kCudaManaged = 13 };
   switch (tensor.device_type) {
-    case kCpu: case kCudaHost: case kRocmHost: return kHost;
-    case kCuda: case kRocm: case kCudaManaged: return tensor.device_id;
+    case kCpu:
+    case kCudaHost:
+    case kRocmHost: return kHost;
+    case kCuda:
+    case kRocm:
+    case kCudaManaged: return tensor.device_id;
     default:
       throw BadArgument{PyExc_ValueError, "is on a device of DLPack type " +
                                               std::to_string(tensor.device_type) +
@@ -279,12 +284,8 @@ Kind kind_of(py::handle object) {
 
 bool read_memory(py::handle object, Kind kind, Memory &memory, std::vector<py::object> &keep) {
   switch (kind) {
-    case Kind::TorchTensor:
-      read_torch(object, memory);
-      return true;
-    case Kind::NumpyArray:
-      read_numpy(object, memory);
-      return true;
+    case Kind::TorchTensor: read_torch(object, memory); return true;
+    case Kind::NumpyArray: read_numpy(object, memory); return true;
     case Kind::Wrapper: {
       py::object base = attribute(object, NAME("base"));
       Kind base_kind = kind_of(base);
@@ -295,13 +296,9 @@ bool read_memory(py::handle object, Kind kind, Memory &memory, std::vector<py::o
     case Kind::Mock:
       memory.element = required_element(attribute(object, NAME("dtype")));
       return memory.mock = true;
-    case Kind::ForeignDtype:
-      memory.element = required_element(object);
-      return memory.mock = true;
-    case Kind::Other:
-      return read_protocol(object, memory, keep);
-    default:
-      return false;
+    case Kind::ForeignDtype: memory.element = required_element(object); return memory.mock = true;
+    case Kind::Other: return read_protocol(object, memory, keep);
+    default: return false;
   }
 }
 

@@ -17,12 +17,15 @@ struct Element {
 
 // "pyfloat" is a Python float: a double that the kernel sees as fp32.
 inline constexpr Element kElements[] = {
-    {"u1", Element::Bool, 1},       {"i32", Element::Signed, 4},     {"i64", Element::Signed, 8},
-    {"u64", Element::Unsigned, 8},  {"pyfloat", Element::Float, 8},  {"i8", Element::Signed, 1},
-    {"i16", Element::Signed, 2},    {"u8", Element::Unsigned, 1},    {"u16", Element::Unsigned, 2},
-    {"u32", Element::Unsigned, 4},  {"fp16", Element::Float, 2},     {"bf16", Element::Float, 2},
-    {"fp32", Element::Float, 4},    {"fp64", Element::Float, 8},     {"fp8e4nv", Element::Float, 1},
-    {"fp8e4b8", Element::Float, 1}, {"fp8e4b15", Element::Float, 1}, {"fp8e5", Element::Float, 1},
+    {"u1", Element::Bool, 1},        {"i32", Element::Signed, 4},
+    {"i64", Element::Signed, 8},     {"u64", Element::Unsigned, 8},
+    {"pyfloat", Element::Float, 8},  {"i8", Element::Signed, 1},
+    {"i16", Element::Signed, 2},     {"u8", Element::Unsigned, 1},
+    {"u16", Element::Unsigned, 2},   {"u32", Element::Unsigned, 4},
+    {"fp16", Element::Float, 2},     {"bf16", Element::Float, 2},
+    {"fp32", Element::Float, 4},     {"fp64", Element::Float, 8},
+    {"fp8e4nv", Element::Float, 1},  {"fp8e4b8", Element::Float, 1},
+    {"fp8e4b15", Element::Float, 1}, {"fp8e5", Element::Float, 1},
     {"fp8e5b16", Element::Float, 1},
 };
 

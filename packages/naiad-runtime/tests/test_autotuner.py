@@ -2,6 +2,7 @@ import gc
 import math
 import threading
 import weakref
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -66,6 +67,23 @@ def test_the_default_clock_repeats_trials_and_undoes_them(backend, tune):
     assert x.tolist() == [1] * 64
     assert len(backend.launches) > len(CONFIGS)
     assert all(0 < low <= mid <= high for mid, low, high in bump.configs_timings.values())
+
+
+def test_slow_configurations_get_few_trials(backend, tune, monkeypatch):
+    milliseconds, trials = {8: 1.0, 2: 3.0, 4: 500.0}, Counter()
+
+    def time_calls(self, call, count, prepare):
+        prepare()
+        call()
+        programs = backend.launches[-1].grid[0]
+        trials[programs] += count
+        return [milliseconds[programs]] * count
+
+    monkeypatch.setattr(backend.HostDriver, "time_calls", time_calls)
+    bump = tune(do_bench=None, rep=1e9)
+    bump[grid](np.zeros(64), 64)
+    assert trials == {8: 102, 2: 2, 4: 1}
+    assert bump.best_config is CONFIGS[0]
 
 
 def test_each_trial_starts_from_the_original_arguments(tune):
@@ -165,6 +183,13 @@ def test_reset_to_zero_clears_the_argument_for_the_first_launch(tune):
     for x in (np.full(64, 5.0), torch.full((64,), 5.0, requires_grad=True)):
         tune(reset_to_zero=["x"])[grid](x, 64)
         assert x.tolist() == [1] * 64
+
+
+def test_reset_to_zero_lets_memory_of_unknown_size_be_tuned(tune):
+    x = np.full(64, 5.0)
+    bump = tune(reset_to_zero=["x"])
+    bump[grid](Address(x, zero_=lambda: x.fill(0)), 64)
+    assert (x.tolist(), bump.best_config) == ([1] * 64, CONFIGS[1])
 
 
 def test_restore_value_covers_memory_that_is_written_through_a_table(tune):

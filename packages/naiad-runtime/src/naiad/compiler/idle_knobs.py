@@ -25,6 +25,7 @@ _UNSUPPORTED = {
     "redis": _NO_REMOTE_CACHE,
     "build.cudacrt_path": _NO_C_BUILDS,
     "build.cudart_path": _NO_C_BUILDS,
+    "build.impl": _NO_C_BUILDS,
 }
 
 
@@ -33,6 +34,8 @@ def _set_knobs() -> Iterator[tuple[str, str, str]]:
         for name, knob in group.knob_descriptors.items():
             if knob.source(group) != "default" and getattr(group, name) not in (knob.default, None):
                 yield group_name, name, knob.key
+    if knobs.build.impl:
+        yield "build", "impl", "knobs.build.impl"
 
 
 def _why_idle(group: str, name: str, backend: BaseBackend) -> str | None:

@@ -14,6 +14,7 @@ from naiad.runtime.config import Config
 from naiad.runtime.errors import AutotunerError, OutOfResources, PTXASError
 from naiad.runtime.jit import JITFunction, KernelInterface
 from naiad.runtime.tensors import TensorWrapper
+from naiad.tools.tensor_descriptor import TensorDescriptor
 
 if TYPE_CHECKING:
     from naiad.runtime.tuning import Tuning
@@ -52,6 +53,17 @@ def _key_of(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return tuple(map(_key_of, value))
     return tuple(getattr(value, "shape", ())) if _dtype_of(value) else value
+
+
+def _zero(tensor: Any) -> None:
+    while isinstance(tensor, TensorWrapper | TensorDescriptor):
+        tensor = tensor.base
+    if hasattr(tensor, "detach"):
+        tensor = tensor.detach()  # PyTorch refuses to change a leaf that needs a gradient.
+    if hasattr(tensor, "zero_"):
+        tensor.zero_()
+    else:
+        tensor[...] = 0
 
 
 def _jit_function(kernel: Any) -> JITFunction:
@@ -125,11 +137,7 @@ class Autotuner(KernelInterface):
     def _zero_arguments(self, named: Mapping[str, Any], reset_only: bool = False) -> None:
         for name in self.reset_to_zero:
             if (tensor := named.get(name)) is not None:
-                memory = tensor.base if isinstance(tensor, TensorWrapper) else tensor
-                if hasattr(memory, "zero_"):
-                    memory.detach().zero_()
-                else:
-                    memory[...] = 0
+                _zero(tensor)
 
     def _tuning_key(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         """The values of `keys`, each tensor's dtype, and the device unless it is the first seen."""
