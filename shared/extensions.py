@@ -59,6 +59,7 @@ def build(extension: Extension, workspace: Path) -> Path:
 
     compiler = [*_words("CXX", "c++"), "-pthread"]
     flags = ["-std=c++17", "-O2", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra"]
+    flags.append("-DNDEBUG")  # Or pybind11 checks for the GIL at each change of a reference count.
     # The simulator and the launchers depend on exactly the rounding that their source asks for.
     flags += ["-ffp-contract=off", f"-I{SHARED / 'include'}", *_words("CXXFLAGS")]
     # pybind11 counts by version: an isolated build finds it in a new folder each time.

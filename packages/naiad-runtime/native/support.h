@@ -1,11 +1,6 @@
 // Small tools for calling Python without allocating. Everything here needs the GIL.
 #pragma once
 
-// Otherwise pybind11 checks for the GIL at each change of a reference count.
-#ifndef NDEBUG
-#define NDEBUG
-#endif
-
 #include <pybind11/pybind11.h>
 
 #include <algorithm>
