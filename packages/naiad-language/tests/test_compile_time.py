@@ -26,6 +26,7 @@ SCALE = tl.constexpr(3)
         "[*x.shape, 1] == (2, 4, 1)",
         "isinstance(x, tl.tensor) and isinstance(N, tl.constexpr) and isinstance(N, int)",
         "isinstance(x.shape, tl.tuple) and not isinstance(x, tl.constexpr)",
+        "x.shape.type == tl.constexpr_type((2, 4))",
         "N.value == 6 and N.type == tl.constexpr_type(6)",
         "(x, N).type == tl.tuple_type([tl.block_type(tl.int8, [2, 4]), tl.constexpr_type(6)])",
         "x is not None and 'b' in ('a', 'b') and x.dtype in (tl.int8, tl.int16)",
@@ -196,3 +197,37 @@ def test_nothing_runs_outside_a_kernel():
         tl.arange(0, 4)
     with pytest.raises(RuntimeError, match="launch it"):
         affine(1, 2)
+
+
+class Counted:
+    """A context manager that adds to memory on entry and doubles it on exit."""
+
+    def __init__(self, pointer, amount, _semantic=None):
+        self.pointer, self.amount = pointer, amount.value
+
+    def __enter__(self, _semantic=None):
+        return tl.atomic_add(self.pointer, self.amount)
+
+    def __exit__(self, kind, error, trace, _semantic=None):
+        tl.store(self.pointer, tl.load(self.pointer) * 2)
+
+
+def test_a_context_manager_runs_around_its_block(run):
+    @jit
+    def kernel(out):
+        with Counted(out, 3) as old:
+            tl.atomic_add(out, old * 10)
+
+    out = np.int32([1])
+    run(kernel, out)
+    assert out[0] == 28
+
+
+def test_python_can_introspect_kernels_and_library_functions():
+    assert not inspect.isroutine(affine)
+    assert list(inspect.signature(tl.extra.libdevice.pow).parameters) == [
+        "arg0",
+        "arg1",
+        "_semantic",
+    ]
+    assert isinstance(View(1, 2), tl.tuple)

@@ -198,3 +198,10 @@ def test_a_notebook_cell_is_read_from_the_line_cache(run, monkeypatch):
     out = np.zeros(1)
     run(KernelFunction(cell["f"]), out)
     assert out[0] == 2
+
+
+def test_a_warning_points_into_the_kernel(kernel_of):
+    kernel = kernel_of("n", "tl.where(n, 1, 2)")
+    with pytest.warns(UserWarning, match="int32") as caught:
+        lower(kernel, {"n": "i32"})
+    assert "tl.where" in linecache.getline(caught[0].filename, caught[0].lineno)

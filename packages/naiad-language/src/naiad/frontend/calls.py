@@ -49,9 +49,9 @@ class Inliner(TritonSemantic):
         self.unrolled_trips = 1
 
     def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        if isinstance(function, MethodType):
+        if isinstance(function, MethodType) and isinstance(function.__func__, KernelFunction):
             function, args = function.__func__, (function.__self__, *args)
-        if isinstance(function, Builtin):
+        if isinstance(getattr(function, "__func__", function), Builtin):
             return function(*args, **kwargs)
         if isinstance(function, KernelFunction):
             return self._inline(function, args, kwargs)

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 from naiad.frontend.functions import ConstexprFunction
 from naiad.language.constants import base_type, constexpr, unwrap
 from naiad.language.context import Builtin, is_builtin
+from naiad.language.dtypes import Size
 
 MISSING: Any = type("Missing", (), {"__repr__": lambda self: "MISSING"})()
 
@@ -120,7 +121,7 @@ class Scan:
         kind = type(value)
         if kind is float:
             return f"float:{struct.pack('>d', value).hex()}"
-        if kind is int:
+        if kind is int or kind is Size:
             return f"int:{value:#x}" if value.bit_length() > 64 else f"int:{value}"
         if value is None or kind in (bool, str, bytes):
             return f"{kind.__name__}:{value!r}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
 from types import MethodType
@@ -29,6 +30,12 @@ def current() -> TritonSemantic:
     return semantic
 
 
+def warn(message: str) -> None:
+    """Warn about the place in the kernel that is being lowered."""
+    location = current().builder.location
+    warnings.warn_explicit(message, UserWarning, location.file, location.line)
+
+
 class Builtin(Generic[Result]):
     """A function of the language. It sees compile-time arguments as plain Python values."""
 
@@ -37,7 +44,7 @@ class Builtin(Generic[Result]):
 
     def __init__(self, function: Callable[..., Result]) -> None:
         self.function = function
-        functools.update_wrapper(self, function)
+        functools.update_wrapper(self, function, updated=())
 
     def __call__(self, /, *args: Any, _semantic: Any = None, **kwargs: Any) -> Result:
         current()

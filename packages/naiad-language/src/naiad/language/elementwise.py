@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from enum import Enum
 from typing import Any
 
 from naiad.ir import ops
 from naiad.language import dtypes, operators, rules
-from naiad.language.context import Builtin
+from naiad.language.context import Builtin, warn
 from naiad.language.errors import RuleError
 from naiad.language.tensors import method, tensor
 
@@ -94,8 +93,7 @@ def cdiv(x: Any, div: Any) -> Any:
 def where(condition: Any, x: Any, y: Any) -> tensor:
     """`x` where `condition` holds, and `y` elsewhere. Both are always computed."""
     if isinstance(condition, tensor) and not condition.dtype.is_bool():
-        message = f"the condition of tl.where is {condition.dtype}: compare it with zero instead"
-        warnings.warn(message, stacklevel=3)
+        warn(f"the condition of tl.where is {condition.dtype}: compare it with zero instead")
     return operators.select(condition, x, y)
 
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
 from naiad.ir import ops
 from naiad.language import dtypes, operators, rules
 from naiad.language.context import Builtin
 from naiad.language.errors import RuleError
 from naiad.language.tensors import emit, method, tensor
+
+#: Among the public names of Triton's module.
+T = TypeVar("T")
 
 
 def _floats(name: str, *values: Any, divides: bool = False) -> list[tensor]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from naiad.ir import Region, ops
 from naiad.ir.ops.shapes import replace_axis
 from naiad.language import dtypes, math, operators, rules, shapes
 from naiad.language.constants import Tuple
-from naiad.language.context import Builtin, current
+from naiad.language.context import Builtin, current, warn
 from naiad.language.errors import RuleError
 from naiad.language.tensors import emit, method, tensor, typed
 
@@ -237,7 +236,7 @@ def softmax(
 ) -> tensor:
     """Normalise the exponentials along `dim`, by default the first axis. The shape stays."""
     if keep_dims is not None:
-        warnings.warn("softmax ignores keep_dims: the result has the input's shape", stacklevel=3)
+        warn("softmax ignores keep_dims: the result has the input's shape")
     axis = 0 if dim is None else dim
     powers = math.exp(x - max(x, axis, keep_dims=True))
     return math.fdiv(powers, sum(powers, axis, keep_dims=True), ieee_rounding)

@@ -238,8 +238,9 @@ def convert(value: Any, to: dtype) -> tensor:
     """The conversion that the type rules make. A Python number is rounded only once."""
     if not isinstance(value, tensor):
         return constant(value, to)
-    if value.dtype != to and value.dtype.is_int() and to.is_int():
-        return emit(ops.Cast(value.handle, to.number, promotion=True), to)
+    if to.is_int() and value.dtype != to and value.dtype.is_int():
+        keeps_bits = value.dtype.primitive_bitwidth <= to.primitive_bitwidth
+        return emit(ops.Cast(value.handle, to.number, promotion=keeps_bits), to)
     return cast(value, to)
 
 

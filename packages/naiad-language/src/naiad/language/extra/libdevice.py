@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from inspect import Parameter, Signature
 from typing import Any
 
 from naiad.ir import Element, Number, ops
@@ -34,7 +35,7 @@ def _signature(name: str, values: Sequence[Any]) -> tuple[Element, ...]:
     if given in FUNCTIONS[name]:
         return given
     for wanted in sorted(FUNCTIONS[name], key=lambda types: [each.bits for each in types]):
-        if len(wanted) == len(values) and all(map(_holds, wanted, values)):
+        if all(map(_holds, wanted, values)):
             return wanted
     *known, got = (
         f"({', '.join(str(dtypes.dtype_of(each)) for each in types)})"
@@ -45,12 +46,19 @@ def _signature(name: str, values: Sequence[Any]) -> tuple[Element, ...]:
 
 @functools.cache
 def _declare(name: str) -> Builtin[tensor]:
-    def function(*args: Any) -> tensor:
+    arity = len(next(iter(FUNCTIONS[name])))
+    signature = Signature(
+        [Parameter(f"arg{n}", Parameter.POSITIONAL_OR_KEYWORD) for n in range(arity)]
+    )
+
+    def function(*given: Any, **named: Any) -> tensor:
+        args = signature.bind(*given, **named).args
         wanted = map(dtypes.dtype_of, _signature(name, args))
         operands = rules.broadcast(*map(rules.convert, args, wanted))
         return emit(ops.Math(name, tuple(operand.handle for operand in operands)))
 
     function.__name__ = function.__qualname__ = name
+    function.__signature__ = signature  # type: ignore[attr-defined]
     function.__doc__ = f"libdevice's `{name}` of each element."
     return Builtin(function)
 
