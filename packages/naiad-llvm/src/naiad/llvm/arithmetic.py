@@ -160,7 +160,7 @@ def _integer(kind: BinaryKind, number: Number, x: Expr, y: Expr, features: Featu
     if kind in ("min", "max"):
         return x.intrinsic(sign + kind, y)
     if kind in ("shl", "shr"):
-        return _shift(kind, number, x, y)
+        return _shift(kind, number, x, y, features)
     if kind == "mulhi":
         product = x.resize(2 * x.width, number.is_signed) * y.resize(2 * x.width, number.is_signed)
         return (product >> x.width).resize(x.width)
@@ -170,13 +170,15 @@ def _integer(kind: BinaryKind, number: Number, x: Expr, y: Expr, features: Featu
     return quotient if kind == "div" else x - quotient * y
 
 
-def _shift(kind: BinaryKind, number: Number, x: Expr, amount: Expr) -> Expr:
+def _shift(kind: BinaryKind, number: Number, x: Expr, amount: Expr, features: Features) -> Expr:
     opcode = "shl" if kind == "shl" else "ashr" if number.is_signed else "lshr"
     if amount.reg.known is not None and 0 <= amount.reg.known < number.bits:
         return x.binary(opcode, amount)
     if opcode == "ashr":
         return x.binary(opcode, amount.intrinsic("umin", number.bits - 1))
-    return where(amount.compare("ult", number.bits), x.binary(opcode, amount), 0)
+    # LLVM 22 makes the plain form one PTX shift, which sees only 32 bits of the amount.
+    cut = amount & 63 if features.is_gpu and number.bits == 64 else amount
+    return where(amount.compare("ult", number.bits), x.binary(opcode, cut), 0)
 
 
 def _quotient(number: Number, x: Expr, y: Expr, features: Features) -> Expr:

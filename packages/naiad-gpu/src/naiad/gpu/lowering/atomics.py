@@ -29,7 +29,8 @@ def _update(t: Thread, op: gpu.AtomicUpdate) -> Tile:
     for keys, address, enabled in vectors(t, op, t.owns(t.layout(op.pointer))):
         values = [t.tiles[op.value][key] for key in keys]
         if t.isa.atomic_width(op):
-            words = t.isa.atomic(e, op, address, enabled, e.to_words(values), op.result in t.demand)
+            is_used = op.result in t.demand.bits
+            words = t.isa.atomic(e, op, address, enabled, e.to_words(values), is_used)
             old = e.from_words(words, scalar_type(element))
         else:
             old = [_retry(t, op, address, enabled, partial(updated, values[0]))]

@@ -1,7 +1,8 @@
 """Finds the registers that nothing reads, so that lowering never computes them.
 
-A vector access takes one mask for each vector and one address for each contiguous run. One
-backward walk carries that through the arithmetic behind them.
+A vector access takes one mask for each vector and one address for each contiguous run, and an
+integer or mask that is constant along a run is computed once for it. One backward walk carries that
+through the arithmetic behind them.
 """
 
 from __future__ import annotations
@@ -13,7 +14,8 @@ from naiad.gpu.layouts.coalescing import vector_bits
 from naiad.gpu.layouts.linear import apply, bits, union
 from naiad.gpu.layouts.moves import VIEWS, index_map
 from naiad.gpu.layouts.registers import Threads, axis_bits
-from naiad.ir import Region, Value, ops
+from naiad.ir import Function, Op, Region, Value, ops
+from naiad.ir.addresses import Patterns
 from naiad.llvm.arithmetic import LOWERED_OPS
 
 _ALL = -1
@@ -23,29 +25,39 @@ def contiguous_bits(access: gpu.Spread) -> int:
     return union(axis_bits(access.pointer.shape, access.axis, access.contiguous))
 
 
-def demanded_bits(body: Region, threads: Threads) -> dict[Value, int]:
-    """For each value, the bits of the index that may be set in an element that is read."""
-    demand: dict[Value, int] = defaultdict(int)
+class Demand:
+    def __init__(self, function: Function, threads: Threads) -> None:
+        #: For each value that is used, the bits that may be set in the index of an element read.
+        self.bits: dict[Value, int] = defaultdict(int)
+        #: For results of arithmetic, the bits of the index on which they do not depend.
+        self.constant_bits: dict[Value, int] = {}
+        self._threads, self._patterns = threads, Patterns(function)
+        self._visit(function.body)
 
-    def visit(region: Region) -> None:
-        demand.update(dict.fromkeys(region.yields, _ALL))
+    def _visit(self, region: Region) -> None:
+        self.bits.update(dict.fromkeys(region.yields, _ALL))
         for op in reversed(region.ops):
             for nested in op.regions:
-                visit(nested)
-            operands = op.operands
-            wanted = [_ALL] * len(operands)
-            if isinstance(op, LOWERED_OPS):
-                wanted = [demand[op.result]] * len(operands)
-            elif isinstance(op, (*VIEWS, ops.Broadcast)):
-                to_source, read = index_map(op), bits(demand[op.result] & op.result.type.size - 1)
-                wanted = [union(apply(to_source, bit) for bit in read)]
-            elif isinstance(op, gpu.Spread):
-                wanted[0] = ~contiguous_bits(op)
-                if op.mask:
-                    vector = vector_bits(op, threads.layout_of(op.pointer))
-                    wanted[operands.index(op.mask)] = ~union(vector)
-            for operand, mask in zip(operands, wanted, strict=True):
-                demand[operand] |= mask
+                self._visit(nested)
+            for operand, mask in zip(op.operands, self._wanted(op), strict=True):
+                self.bits[operand] |= mask
 
-    visit(body)
-    return demand
+    def _wanted(self, op: Op) -> list[int]:
+        operands = op.operands
+        if isinstance(op, LOWERED_OPS):
+            result, constant = op.result, 0
+            if result.shape and not result.element.is_float:
+                for axis, runs in enumerate(self._patterns[result].axes):
+                    constant |= union(axis_bits(result.shape, axis, runs.constant))
+                self.constant_bits[result] = constant
+            return [self.bits[result] & ~constant] * len(operands)
+        if isinstance(op, (*VIEWS, ops.Broadcast)):
+            to_source, read = index_map(op), bits(self.bits[op.result] & op.result.type.size - 1)
+            return [union(apply(to_source, bit) for bit in read)]
+        wanted = [_ALL] * len(operands)
+        if isinstance(op, gpu.Spread):
+            wanted[0] = ~contiguous_bits(op)
+            if op.mask:
+                vector = vector_bits(op, self._threads.layout_of(op.pointer))
+                wanted[operands.index(op.mask)] = ~union(vector)
+        return wanted

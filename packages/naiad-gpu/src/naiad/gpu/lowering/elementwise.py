@@ -26,19 +26,17 @@ def _packs(keys: list[int], width: int) -> Iterator[list[int]]:
 @lowers(*LOWERED_OPS, ops.Math)
 def _arithmetic(t: Thread, op: Op) -> Tile:
     e, operands = t.e, [t.tiles[operand] for operand in op.operands]
-    keys = t.demanded(op.result)
-    native = t.isa.native(op)
-    if native is None:
-        features = t.isa.features
-        return {
-            key: lower_elementwise(e, op, [tile[key] for tile in operands], features)
-            for key in keys
-        }
+    repeats = t.demand.constant_bits.get(op.result, 0)
+    keys = t.registers(op.result, t.demand.bits[op.result] & ~repeats)
     result: Tile = {}
-    for pack in _packs(keys, native.width):
-        computed = native.emit(e, [[tile[key] for key in pack] for tile in operands])
-        result.update(zip(pack, computed, strict=True))
-    return result
+    if native := t.isa.native(op):
+        for pack in _packs(keys, native.width):
+            computed = native.emit(e, [[tile[key] for key in pack] for tile in operands])
+            result.update(zip(pack, computed, strict=True))
+    else:
+        for key in keys:
+            result[key] = lower_elementwise(e, op, [tile[key] for tile in operands], t.isa.features)
+    return {key: result[key & ~repeats] for key in t.demanded(op.result)} if repeats else result
 
 
 @lowers(ops.ExternCall)
@@ -92,7 +90,7 @@ def _move(t: Thread, op: ops.Broadcast | ops.Reshape | ops.Transpose | ops.Slice
     source, start = t.tiles[op.source], 0
     if isinstance(op, ops.Slice):
         start = apply(axis_bits(op.source.shape, op.axis), op.start)
-    wanted = bits(t.layout(result).registers(result.type.size) & t.demand[result])
+    wanted = bits(t.layout(result).registers(result.type.size) & t.demand.bits[result])
     origins = span(apply(to_source, bit) for bit in wanted)
     return {key: source[start | origin] for key, origin in zip(span(wanted), origins, strict=True)}
 

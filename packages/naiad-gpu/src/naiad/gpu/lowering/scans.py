@@ -135,7 +135,14 @@ class _Scanner:
         everyone = dict(totals)
         for other in span(bits(self.warp_bits))[1:]:
             tiles = [
-                shared.read(t, view, layout, all_registers(view, layout), apply(to_scratch, other))
+                shared.read(
+                    t,
+                    t.views[view],
+                    view.element,
+                    layout,
+                    all_registers(view, layout),
+                    apply(to_scratch, other),
+                )
                 for view in self.op.scratch
             ]
             for key in totals:

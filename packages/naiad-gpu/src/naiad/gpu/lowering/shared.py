@@ -13,7 +13,7 @@ from naiad.gpu.layouts.swizzles import plan_transfer, straight_bits
 from naiad.gpu.layouts.visits import all_registers, reading, writing
 from naiad.gpu.lowering.memory import vectors
 from naiad.gpu.lowering.thread import Thread, Tile, View, lowers
-from naiad.ir import Value
+from naiad.ir import Element, Value
 from naiad.llvm.emitter import const
 from naiad.llvm.formats import scalar_type
 
@@ -27,7 +27,8 @@ def addresses(t: Thread, view: View, threads: tuple[int, ...]) -> Callable[[int]
     What cannot meet the thread's own bits is an offset in the instruction, and costs no register.
     """
     bases = [apply(view.swizzle, base) for base in threads]
-    own, shared_bits = t.linear(bases), union(bases)
+    own = t.e.binary("xor", t.linear(bases), view.shift)
+    shared_bits = union(bases) | view.shift_bits
 
     def address(index: int) -> Address:
         offset = apply(view.swizzle, index)
@@ -38,10 +39,14 @@ def addresses(t: Thread, view: View, threads: tuple[int, ...]) -> Callable[[int]
 
 
 def read(
-    t: Thread, value: Value, layout: Layout, registers: tuple[int, ...], fixed: int = 0
+    t: Thread,
+    view: View,
+    element: Element,
+    layout: Layout,
+    registers: tuple[int, ...],
+    fixed: int = 0,
 ) -> Tile:
     """The elements at `fixed ^ key`, for each key that `registers` span."""
-    view, element = t.views[value], value.element
     straight = straight_bits(view.swizzle, element.bytes)
     visit = reading(t.isa, layout, registers)
     if fixed & union(straight):
@@ -85,7 +90,7 @@ def _read(t: Thread, op: gpu.Read) -> Tile:
     layout = t.layout(op.result)
     registers = all_registers(op.view, layout)
     renamed = op.flip & union(registers)
-    tile = read(t, op.view, layout, registers, op.flip ^ renamed)
+    tile = read(t, t.views[op.view], op.view.element, layout, registers, op.flip ^ renamed)
     return {key ^ renamed: element for key, element in tile.items()}
 
 
@@ -119,10 +124,11 @@ def _put(t: Thread, op: gpu.Put) -> None:
 
 
 def _slot(t: Thread, ring: Value, slot: Value) -> View:
-    buffer, (start, swizzle) = ring.producer, t.views[ring]
+    buffer, view = ring.producer, t.views[ring]
     assert type(buffer) is gpu.Allocate
     index = t.scalar(slot) if buffer.slots > 1 else const(0, "i32")
-    return View(t.e.binary("add", start, t.e.binary("mul", index, buffer.slot_bytes)), swizzle)
+    start = t.e.binary("add", view.start, t.e.binary("mul", index, buffer.slot_bytes))
+    return View(start, view.swizzle)
 
 
 @lowers(gpu.Acquire)

@@ -11,7 +11,7 @@ from naiad.gpu.emitter import WordEmitter
 from naiad.gpu.isa import Isa, Regs
 from naiad.gpu.layouts.linear import bits, log2, span, union
 from naiad.gpu.layouts.registers import Layout, Threads
-from naiad.gpu.lowering.demand import demanded_bits
+from naiad.gpu.lowering.demand import Demand
 from naiad.gpu.lowering.lines import LineTable
 from naiad.ir import Function, Op, Region, Value
 from naiad.ir.errors import CompilationError
@@ -39,6 +39,9 @@ class View(NamedTuple):
 
     start: Reg
     swizzle: tuple[int, ...]
+    #: The bytes that are added, over GF(2), to every offset, and the bits that they may have.
+    shift: Reg = const(0, "i32")
+    shift_bits: int = 0
 
 
 class Thread:
@@ -50,7 +53,7 @@ class Thread:
         self.number = isa.thread_id(self.e)
         self.tiles: dict[Value, Tile] = {}
         self.views: dict[Value, View] = {}
-        self.demand = demanded_bits(function.body, self.threads)
+        self.demand = Demand(function, self.threads)
         #: Whether this is inside a map or a combiner, where each thread has scalars of its own.
         self.is_alone = False
 
@@ -89,7 +92,7 @@ class Thread:
         return span(bits(self.layout(value).registers(value.type.size) & among))
 
     def demanded(self, value: Value) -> list[int]:
-        return self.registers(value, self.demand[value])
+        return self.registers(value, self.demand.bits[value])
 
     def linear(self, bases: Sequence[int], vector: Reg | None = None) -> Reg:
         """Apply a linear map to an `i32`, by default the thread's number."""

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from naiad.gpu import ops as gpu
 from naiad.gpu.layouts.registers import Threads
-from naiad.gpu.passes.building import used_values
+from naiad.gpu.passes.building import defined_values, used_values
 from naiad.ir import Effect, Function, Op, Region, Value, ops
 from naiad.ir.addresses import Patterns, uniform_scalar
 from naiad.ir.addresses.views import long_axes
@@ -194,7 +194,7 @@ class _Placer:
         return uniform_scalar(pointer)
 
     def changes(self, value: Value, loops: Iterable[Region]) -> bool:
-        return any(value in _defined_in(loop) for loop in loops)
+        return any(value in defined_values(loop) for loop in loops)
 
     # Most kernels never ask for these.
 
@@ -220,10 +220,3 @@ def _aged(touches: Iterable[Touch], *loop: Region) -> frozenset[Touch]:
         touch._replace(aged=touch.aged.union(loop)) if isinstance(touch, _Global) else touch
         for touch in touches
     )
-
-
-def _defined_in(region: Region) -> set[Value]:
-    found = set(region.arguments)
-    for op in region.ops:
-        found.update(op.results, *map(_defined_in, op.regions))
-    return found

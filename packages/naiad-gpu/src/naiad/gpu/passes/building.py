@@ -75,3 +75,10 @@ def uses(op: Op) -> list[Value]:
 
 def used_values(region: Region) -> set[Value]:
     return {value for op in region.ops for value in uses(op)}.union(region.yields)
+
+
+def defined_values(region: Region) -> set[Value]:
+    found = set(region.arguments)
+    for op in region.ops:
+        found.update(op.results, *map(defined_values, op.regions))
+    return found

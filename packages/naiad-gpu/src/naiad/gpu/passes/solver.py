@@ -159,7 +159,8 @@ class Solver:
         best, reads = self._coalesced(node), type(node) is gpu.Load
         if type(node) is gpu.Copy:
             return layout == best
-        is_small = node.pointer.type.size <= self.threads.count
+        # A conversion and its barrier cost more than a few sectors.
+        is_small = node.pointer.type.size <= (self.threads.count if reads else self.isa.warp_size)
         return is_small or waste(node, layout, reads) <= waste(node, best, reads)
 
     def _flood(self, start: Node, layout: Layout) -> None:

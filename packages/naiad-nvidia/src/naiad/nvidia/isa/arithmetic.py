@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from naiad.gpu.emitter import WordEmitter
 from naiad.gpu.isa import Native, Regs
 from naiad.ir import Element, Number, ops
-from naiad.ir.types import bf16, f16, f32, i32, u32
+from naiad.ir.types import bf16, f16, f32, f64, i32, u32
 from naiad.llvm import formats
 from naiad.llvm.emitter import const
 from naiad.llvm.features import Features
@@ -52,11 +52,10 @@ def binary(op: ops.Binary, capability: int, features: Features) -> Native | None
 def _remainder(
     e: WordEmitter, operands: Sequence[Regs], number: Number, features: Features
 ) -> Regs:
-    """LLVM's `frem` divides and rounds on this target, so its result is not exact."""
-    wide = number if number.bits >= 32 else f32
-    a, b = (formats.convert(e, x, number, wide, "rtne", features) for (x,) in operands)
-    result = e.call_library("__nv_fmodf" if wide is f32 else "__nv_fmod", a.scalar, [a, b])
-    return [formats.convert(e, result, wide, number, "rtne", features)]
+    """LLVM's `frem` is not exact on this target, and `__nv_fmodf` may flush subnormal numbers."""
+    a, b = (formats.convert(e, x, number, f64, "rtne", features) for (x,) in operands)
+    result = e.call_library("__nv_fmod", a.scalar, [a, b])
+    return [formats.convert(e, result, f64, number, "rtne", features)]
 
 
 def cast(op: ops.Cast, capability: int, features: Features) -> Native | None:

@@ -109,5 +109,6 @@ def copy(
     level = "cg" if size == 16 and op.cache != ".ca" else "ca"
     hint, policy = _policy(e, op.eviction)
     limit = [e.select(mask, const(size, "i32"), 0)] if mask else []
-    opcode = f"cp.async.{level}.shared.global{hint}"
+    prefetch = ".L2::128B" if op.nearby * op.element_bytes >= 128 else ""
+    opcode = f"cp.async.{level}.shared.global{hint}{prefetch}"
     instruction(e, opcode, to, source, str(size), *limit, *policy, enabled=enabled)
