@@ -20,13 +20,14 @@ if TYPE_CHECKING:
     from naiad.runtime.allocation import set_allocator
     from naiad.runtime.arithmetic import cdiv, next_power_of_2
     from naiad.runtime.autotuner import Config, autotune, heuristics
-    from naiad.runtime.errors import OutOfResources
+    from naiad.runtime.errors import InterpreterError, OutOfResources
     from naiad.runtime.jit import JITFunction, KernelInterface, jit
     from naiad.runtime.tensors import MockTensor, TensorWrapper, reinterpret
 
 __all__ = [
     "CompilationError",
     "Config",
+    "InterpreterError",
     "JITFunction",
     "KernelInterface",
     "MockTensor",
@@ -55,7 +56,7 @@ _NAMES_BY_MODULE = {
     "runtime.allocation": ("set_allocator",),
     "runtime.arithmetic": ("cdiv", "next_power_of_2"),
     "runtime.autotuner": ("Config", "autotune", "heuristics"),
-    "runtime.errors": ("OutOfResources",),
+    "runtime.errors": ("InterpreterError", "OutOfResources"),
     "runtime.jit": ("JITFunction", "KernelInterface", "jit"),
     "runtime.tensors": ("MockTensor", "TensorWrapper", "reinterpret"),
 }

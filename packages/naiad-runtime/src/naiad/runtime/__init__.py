@@ -4,7 +4,7 @@ from naiad.runtime.autotuner import Autotuner, Config, Heuristics, autotune, heu
 
 # As in Triton, the object `driver` hides the module that it comes from.
 from naiad.runtime.driver import driver
-from naiad.runtime.errors import OutOfResources
+from naiad.runtime.errors import InterpreterError, OutOfResources
 from naiad.runtime.jit import JITFunction, KernelInterface
 from naiad.runtime.tensors import MockTensor, TensorWrapper, reinterpret
 
@@ -12,6 +12,7 @@ __all__ = [
     "Autotuner",
     "Config",
     "Heuristics",
+    "InterpreterError",
     "JITFunction",
     "KernelInterface",
     "MockTensor",

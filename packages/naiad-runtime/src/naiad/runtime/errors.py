@@ -27,3 +27,7 @@ class PTXASError(NaiadError):
 
 class AutotunerError(NaiadError):
     """The autotuner has no configuration to run."""
+
+
+class InterpreterError(NaiadError):
+    """A kernel that ran as Python broke a rule of the language. `__cause__` says which."""

@@ -44,6 +44,10 @@ class TensorWrapper:
     def data(self) -> Any:
         return self.base.data
 
+    @data.setter
+    def data(self, data: Any) -> None:
+        self.base.data = data
+
     @property
     def device(self) -> Any:
         return self.base.device
