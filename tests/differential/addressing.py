@@ -50,6 +50,8 @@ class Addressing(Builder):
         self.random, self.rng = random.Random(seed), np.random.default_rng(seed)
         self.wrapping = wrapping
         self.programs = self.pick([1, 1, 2, 3])
+        #: The share of accesses that are as plain as in a tutorial, and so take the fastest path.
+        self.plainness = self.pick([0.0, 0.5, 0.9])
         self.states_aliases = self.chance(0.8)
         self.buffers, self.arguments, self.checks = [], [], []
         self.bases = {}
@@ -160,6 +162,8 @@ class Addressing(Builder):
 
     def terms(self, shape, distinct):
         """Tiles of `shape` whose sum is an offset. With `distinct`, no two lanes have the same."""
+        if shape and self.chance(self.plainness):
+            return self.plain_terms(shape)
         if len(shape) > 1 and self.chance(0.1):
             flat, extent = self.axis_term(Type(i32, shape).size, distinct)
             if extent <= MOST_EXTENT:
@@ -178,6 +182,13 @@ class Addressing(Builder):
             terms.append(self.broadcast(term, shape))
             stride = stride * extent + self.pick([0, 0, 3])
         return terms if stride <= MOST_EXTENT else [row_major(self, shape)]
+
+    def plain_terms(self, shape):
+        terms, stride = [positions(self, shape, len(shape) - 1)], shape[-1] + self.pick([0, 0, 2])
+        for axis in reversed(range(len(shape) - 1)):
+            terms.append(self.apply("mul", positions(self, shape, axis), stride))
+            stride *= shape[axis]
+        return terms
 
     def disguised(self, offset):
         """The same offset after a detour through overflow or through another type."""
@@ -221,6 +232,10 @@ class Addressing(Builder):
         return self.advance(pointer, self.apply("add", term, edge))
 
     def mask(self, shape):
+        if shape and self.chance(self.plainness * 0.7):
+            axis = self.between(0, len(shape) - 1)
+            limit = self.number(self.pick([shape[axis], self.between(1, shape[axis])]), shape)
+            return self.compare("lt", positions(self, shape, axis), limit)
         kind = self.pick(
             ["bound"] * 5 + ["causal", "causal", "and", "and", "or", "not", "random", "uniform"]
         )

@@ -35,8 +35,8 @@ class Expressions(Addressing):
     def __init__(self, seed, wrapping):
         super().__init__(seed, wrapping)
         self.sizes = [self.pick([1, 2, 3, 4, 7, 8, 16, 16, 24, 32, 33]) for _ in range(3)]
-        if self.chance(0.15):
-            self.sizes[0] = self.pick([64, 100, 128])
+        if self.chance(0.4):
+            self.sizes[0] = self.pick([64, 96, 100, 128, 160])
         self.elements = [
             f32,
             self.pick([f32, i32]),
@@ -295,7 +295,7 @@ class Kernel(Expressions):
 
     def statements(self, count, depth):
         kinds = [self.store] * 4 + [self.define] * 3 + [self.observe] * 2 + [self.atomic]
-        kinds += [self.padded_rows, self.sweep] * (depth > 0)
+        kinds += [self.padded_rows, self.sweep, self.overwriting] * (depth > 0)
         kinds += [
             self.for_loop,
             self.for_loop,
@@ -317,9 +317,13 @@ class Kernel(Expressions):
         self.masks += [mask] * 12
         if len(shape) > 1:
             self.masks.append(self.binary("and", mask, self.mask(shape)))
-        self.values += [self.load(element, shape, 0) for _ in range(2)]
+        for _ in range(2):
+            other = self.bounded(self.constant(self.between(-2, 3), element, shape), 3)
+            load = ops.Load(self.tile(element, shape, False), mask, other)
+            self.values += [self.bounded(self.emit(load), LOADED_BOUND)] * 3
         for _ in range(self.between(1, 3)):
             x = self.pick([self.arithmetic, self.selection, self.value])(element, shape, 0)
+            x = self.like(self.select(mask, x, other), x, other) if self.chance(0.4) else x
             total = self.combine(ops.Reduce, x, len(shape) - 1)
             self.output(total)
             spread = self.broadcast(self.reshape(total, (*shape[:-1], 1)), shape)
@@ -329,6 +333,24 @@ class Kernel(Expressions):
             result = self.within(self.arithmetic(element, shape, 0), LOADED_BOUND)
             pointer = self.tile(element, shape, True)
             self.append(ops.Store(pointer, result, self.maybe_mask(shape)))
+
+    def overwriting(self, depth):
+        """A loaded tile that is still needed when its memory is written, as it stands or shifted."""
+        element, shape = self.any_type()
+        shape = self.pick([shape, (self.pick([100, 128, 200]),), (3, 80)])
+        pointer, mask = self.tile(element, shape, True), self.maybe_mask(shape)
+        loaded = self.bounded(self.emit(ops.Load(pointer, mask)), LOADED_BOUND)
+        shifted = self.advance(pointer, self.number(self.pick([1, -1, 3, 8, 40])))
+        self.values += [loaded] * 6
+        self.tiles += [Pointers(pointer, True), Pointers(shifted, True)] * 4
+        self.masks += [mask] * 4 if mask else []
+        self.statements(self.between(0, 1), depth)
+        for _ in range(self.between(1, 2)):
+            make = self.pick([self.arithmetic, self.arithmetic, self.view if shape else self.value])
+            value = self.within(make(element, shape, self.between(0, 1)), LOADED_BOUND)
+            self.append(ops.Store(self.pick([pointer, shifted]), value, self.maybe_mask(shape)))
+        if self.chance(0.5):
+            self.output(loaded)
 
     def define(self, depth):
         self.new_value(*self.any_type(), self.between(0, 3))
@@ -477,7 +499,9 @@ class Kernel(Expressions):
 
 def random_case(seed, wrapping=True):
     kernel = Kernel(seed, wrapping)
-    kernel.statements(kernel.between(1, 4), depth=2)
+    themes = [kernel.padded_rows, kernel.overwriting, kernel.for_loop, kernel.accumulation]
+    kernel.pick([*themes, kernel.define])(1)
+    kernel.statements(kernel.between(0, 3), depth=2)
     kernel.observe(0)
     for value in kernel.random.sample(kernel.values, min(len(kernel.values), 2)):
         kernel.output(value)

@@ -1,5 +1,6 @@
 """Cuts a failing kernel down, one op at a time, for as long as it still fails."""
 
+import sys
 from dataclasses import replace
 
 from naiad.ir import Number, clone, evaluator, ops
@@ -67,18 +68,23 @@ def has_one_right_result(case):
     return not case.differences(_run_with_lanes_reversed)
 
 
+def _sweep(case, still_fails, wanted):
+    """Try to simplify each wanted op. Later ops come first, since they take earlier ones along."""
+    position = sys.maxsize
+    while (position := min(position, len(members := list(case.function.body.walk()))) - 1) >= 0:
+        for choice in ("constant", 0, 1, "unmask") if wanted(members[position]) else ():
+            smaller = _edited(case, position, choice)
+            if smaller and still_fails(smaller):
+                case = smaller
+                break
+    return case
+
+
 def shrink(case, still_fails):
     if still_fails(single := replace(case, grid=(1,))):
         case = single
-    progress = True
-    while progress:
-        progress = False
-        position = len(list(case.function.body.walk()))
-        # Later ops first: when one goes, so does all that only it needed.
-        while (position := min(position, len(list(case.function.body.walk()))) - 1) >= 0:
-            for choice in ("constant", 0, 1, "unmask"):
-                smaller = _edited(case, position, choice)
-                if smaller and still_fails(smaller):
-                    case, progress = smaller, True
-                    break
+    # Each try compiles, so first get rid of whole statements.
+    case = _sweep(case, still_fails, lambda op: op.effects or op.regions)
+    while (smaller := _sweep(case, still_fails, lambda op: True)) is not case:
+        case = smaller
     return case
