@@ -159,7 +159,10 @@ class Sheet(Builder):
         base = self.memory(f"{label} -> {value.type}", before, element, **leeway)
         self.append(ops.Store(self.at(base, row_major(self, value.shape)), value))
 
-    def check(self, launch):
+    def case(self, grid=(1,)):
         buffers = [np.frombuffer(content, np.uint8) for content in self.contents]
+        return Case(self.function, grid, buffers, [View(0), View(1)], self.checks)
+
+    def check(self, launch):
         assert self.checks
-        Case(self.function, (1,), buffers, [View(0), View(1)], self.checks).check(launch)
+        self.case().check(launch)

@@ -1,5 +1,6 @@
 """Tiles, control flow and memory in the evaluator, against plain Python."""
 
+import ctypes
 import itertools
 
 import numpy as np
@@ -190,8 +191,9 @@ def test_a_load_outside_gives_zero_and_warns_once():
 )
 def test_a_write_outside_raises_and_leaves_the_neighbours(access):
     memory = bytearray(16)
+    owner = (ctypes.c_int32 * 3).from_buffer(memory)
     with pytest.raises(OutOfBoundsError, match=r"`x` in program \(0, 0, 0\)") as caught:
-        launch("%x: *i32", FOUR_POINTERS + access, np.frombuffer(memory, np.int32, 3))
+        launch("%x: *i32", FOUR_POINTERS + access, np.frombuffer(owner, np.int32))
     assert "byte 12 of a storage of 12 bytes" in str(caught.value)
     assert memory[12:] == bytes(4)
 
@@ -201,10 +203,18 @@ def test_an_element_that_straddles_the_end_is_outside():
         launch("%x: *i32", FOUR_POINTERS + "store %p, %i", np.zeros(15, np.uint8))
 
 
-def test_bounds_are_those_of_the_storage_not_of_the_view():
-    whole = np.zeros(6, np.int32)
-    launch("%x: *i32", FOUR_POINTERS + "store %p, %i", whole[1:2])
-    assert whole.tolist() == [0, 0, 1, 2, 3, 0]
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda memory: np.frombuffer(memory, np.int32)[1:2],
+        lambda memory: np.frombuffer(memory, np.int32, count=1, offset=4),
+        lambda memory: np.lib.stride_tricks.as_strided(np.frombuffer(memory, np.int32)[1:], (1,)),
+    ],
+)
+def test_bounds_are_those_of_the_storage_not_of_the_view(view):
+    memory = bytearray(24)
+    launch("%x: *i32", FOUR_POINTERS + "store %p, %i", view(memory))
+    assert np.frombuffer(memory, np.int32).tolist() == [0, 0, 1, 2, 3, 0]
 
 
 def test_masked_lanes_touch_nothing_and_give_other():

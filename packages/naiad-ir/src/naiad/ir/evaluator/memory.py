@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 from dataclasses import dataclass
 from typing import Any
@@ -48,10 +49,14 @@ class Storage:
 
     @staticmethod
     def of_array(name: str, array: Array) -> Storage:
-        """All the memory of the array that `array` is a view of."""
+        """All the memory of the outermost array or buffer that `array` is a view of."""
         owner = array
-        while isinstance(owner.base, np.ndarray):
-            owner = owner.base
+        holder: Any = array.base
+        while holder is not None:
+            # `as_strided` puts an object that is no buffer between a view and its array.
+            with contextlib.suppress(TypeError):
+                owner = holder if isinstance(holder, np.ndarray) else np.asarray(memoryview(holder))
+            holder = holder.obj if isinstance(holder, memoryview) else getattr(holder, "base", None)
         begin = end = owner.ctypes.data
         if owner.size:
             spans = [(n - 1) * step for n, step in zip(owner.shape, owner.strides, strict=True)]
