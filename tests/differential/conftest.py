@@ -1,3 +1,9 @@
+"""`--backend` names the backends, such as `cpu` or `sm_80x4`, a simulated GPU at four warps.
+
+Every test on every processor would take too long. So by default each runs on one other CPU, and
+some on one GPU, which its name picks.
+"""
+
 import zlib
 
 import pytest
@@ -5,22 +11,42 @@ import pytest
 from .backends import BACKENDS, SIMULATED
 from .sheet import Sheet
 
+#: One in this many tests for all backends also runs on a GPU.
+GPU_SAMPLE = 4
+
 
 def pytest_generate_tests(metafunc):
+    chosen = metafunc.config.getoption("--backend")
     if "backend" in metafunc.fixturenames:
-        names = metafunc.config.getoption("--backend") or ["passes", "cpu", "another-cpu"]
+        names = chosen or ["passes", "cpu", "another-cpu", "a-gpu"]
         metafunc.parametrize("backend", names, indirect=True)
+    if "gpu" in metafunc.fixturenames:
+        metafunc.parametrize("gpu", chosen or ["a-gpu"], indirect=True)
 
 
-@pytest.fixture
-def backend(request):
+def pytest_collection_modifyitems(items):
+    def is_left_out(item):
+        on_gpu = hasattr(item, "callspec") and item.callspec.params.get("backend") == "a-gpu"
+        return on_gpu and zlib.adler32(item.name.encode()) % GPU_SAMPLE
+
+    items[:] = [item for item in items if not is_left_out(item)]
+
+
+def launcher(request):
     """A function that compiles and launches an IR function."""
     name = request.param
-    if name == "another-cpu":  # Every test on every processor would take too long.
-        others = [other for other in BACKENDS if other not in ("passes", "cpu")]
-        name = others[zlib.crc32(request.node.name.encode()) % len(others)]
-        print(f"another-cpu is {name}")
+    groups = {
+        "another-cpu": [other for other in BACKENDS if other not in ("passes", "cpu")],
+        "a-gpu": list(SIMULATED),
+    }
+    if choices := groups.get(name):
+        name = choices[zlib.crc32(request.node.name.encode()) % len(choices)]
+        print(f"{request.param} is {name}")
     return (BACKENDS | SIMULATED)[name]
+
+
+backend = pytest.fixture(launcher, name="backend")
+gpu = pytest.fixture(launcher, name="gpu")
 
 
 @pytest.fixture

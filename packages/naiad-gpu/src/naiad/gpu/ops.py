@@ -88,9 +88,9 @@ def runs_in_owners(op: Op) -> bool:
 class Allocate(Op):
     """A ring of `slots` tiles. `swizzle` maps an index to a byte of a slot, and is linear."""
 
+    slots: int
     element: Element
     shape: Shape
-    slots: int = 1
     swizzle: tuple[int, ...] = ()
     offset: int = 0
 

@@ -6,7 +6,7 @@ import math
 import struct
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,6 +22,8 @@ Shape: TypeAlias = int | Sequence[int]
 #: How many programs of an ordinary launch may be under way at once: about one for each
 #: multiprocessor of a large GPU. A kernel that needs more would hang there.
 RESIDENT_PROGRAMS = 128
+#: As many as an H100 runs at once, if they are small.
+MAX_COOPERATIVE_PROGRAMS = 132 * 32
 MAX_SHARED_BYTES = 256 * 1024
 
 
@@ -50,6 +52,8 @@ class Kernel:
     #: The module's own variables, and the object that keeps them alive.
     variables: Sequence[MemoryRange]
     variable_storage: object
+    #: The warnings given so far. Each line gets one of a kind, however often it is launched.
+    _warned: set[object] = field(default_factory=set, init=False, compare=False)
 
     @property
     def parameter_bytes(self) -> int:
@@ -77,6 +81,9 @@ class Kernel:
         """
         grid, block = _dimensions("grid", grid), _dimensions("block", block)
         self._check_launch(grid, block, len(parameters), shared_bytes)
+        if cooperative and math.prod(grid) > MAX_COOPERATIVE_PROGRAMS:
+            limit = f"at most {MAX_COOPERATIVE_PROGRAMS} programs"
+            raise LaunchError(f"a cooperative launch has {limit}, got the grid {grid}")
         executable, ranges = self.executable, [*memory, *self.variables]
 
         def call_host(
@@ -105,7 +112,9 @@ class Kernel:
         for caution in cautions:
             warning = describe(caution, executable, ranges, warning=True)
             assert isinstance(warning, Warning)
-            warnings.warn(warning, stacklevel=2)
+            if (subject := (type(warning), warning.location)) not in self._warned:
+                self._warned.add(subject)
+                warnings.warn(warning, stacklevel=2)
         return publish(Report(self.name, executable.origins, counts))
 
     def run(self, grid: Shape, block: Shape, *arguments: Any, **options: Any) -> Report:

@@ -256,5 +256,5 @@ def _scan(b: LayoutBuilder, op: ops.Scan, layout: Layout) -> Sequence[Value]:
     scratch: list[Value] = []
     if kept := totals_bits(op, layout):
         for source in op.sources:
-            scratch += b.place(gpu.Allocate(source.element, (1 << kept.bit_count(),)), None)
+            scratch += b.place(gpu.Allocate(1, source.element, (1 << kept.bit_count(),)), None)
     return b.place(remade(op, gpu.Scan, scratch=tuple(scratch)), layout)

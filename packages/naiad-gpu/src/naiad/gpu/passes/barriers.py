@@ -132,9 +132,9 @@ class _Placer:
             return (old.writes or new.writes) and old.start < new.end and new.start < old.end
         first, second = old.op, new.op
         assert isinstance(first, gpu.Spread) and isinstance(second, gpu.Spread)
-        if self.only_first_thread(old) and self.only_first_thread(new):
+        if type(first) is type(second) is gpu.Load or self.commute(first, second):
             return False
-        if self.commute(first, second):
+        if self.only_first_thread(first) and self.only_first_thread(second):
             return False
         if _ordering(first) in ("acquire", "acq_rel") or _ordering(second) in (
             "release",
@@ -157,9 +157,7 @@ class _Placer:
             and self.used.isdisjoint((first.result, second.result))
         )
 
-    def only_first_thread(self, touch: _Global) -> bool:
-        op = touch.op
-        assert isinstance(op, gpu.Spread)
+    def only_first_thread(self, op: gpu.Spread) -> bool:
         return op.pointer.type.size == 1 and gpu.runs_in_owners(op) and op in self.summaries
 
     def same_threads(self, old: _Global, new: _Global) -> bool:

@@ -36,7 +36,7 @@ class LayoutBuilder(Builder):
         members = self.region.ops
         while members and type(members[-1]) is gpu.Read and members[-1] is not value.producer:
             later.append(members.pop())
-        (view,) = self.place(gpu.Allocate(value.element, value.shape), None)
+        (view,) = self.place(gpu.Allocate(1, value.element, value.shape), None)
         self.append(gpu.Write(view, value))
         members += reversed(later)
         return view

@@ -14,7 +14,7 @@ def index_through_shared_memory(function: Function) -> None:
 
 
 def _stored(b: Builder, tile: Value) -> Value:
-    view = b.emit(gpu.Allocate(tile.element, tile.shape))
+    view = b.emit(gpu.Allocate(1, tile.element, tile.shape))
     b.append(gpu.Write(view, tile))
     return view
 

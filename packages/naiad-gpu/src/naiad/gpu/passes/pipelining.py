@@ -141,7 +141,7 @@ class _Pipeline:
         loop = self.loop
         for load in self.loads:
             tile = load.result
-            self.rings.append(b.emit(gpu.Allocate(tile.element, tile.shape, self.slots)))
+            self.rings.append(b.emit(gpu.Allocate(self.slots, tile.element, tile.shape)))
         trips = _trip_count(SimplifyingBuilder(b.region, b.location), loop)
         state = [loop.start, *(loop.inits[position] for position in self.positions)]
         for trip in range(self.distance):
