@@ -63,6 +63,7 @@ void Program::try_release(Barrier& barrier) {
     }
   }
   all_released_ = released == live_warps_;
+  if (released == int(warps_.size())) forget_global_history();  // all of it is now ordered
   barrier = next;
 }
 

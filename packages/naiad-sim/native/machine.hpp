@@ -188,6 +188,7 @@ class Program {
   void write(const Step& step, int lane, const Address& address, int size, const Transfer& transfer);
   void check_write(const Step& step, int lane, const Address& address, const History& history);
   History* global_history(Word address);
+  void forget_global_history();
 
   // program.cpp
   Finding finding(Problem problem, const Step& step, int lane) const;

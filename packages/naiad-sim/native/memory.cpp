@@ -4,6 +4,9 @@
 namespace naiad::sim {
 namespace {
 
+// History is many times larger than the memory it describes, so a program keeps it for 4 MiB.
+constexpr std::size_t kMaxPages = 32768;
+
 std::uint8_t* host(Word address) { return reinterpret_cast<std::uint8_t*>(address); }
 
 // Large numbers of either sign, so that neither a minimum nor a maximum hides them all.
@@ -27,10 +30,16 @@ Address resolve(Space space, Word address, std::uint32_t argument) {
   return {space, std::uint32_t(address), 0};
 }
 
+void Program::forget_global_history() {
+  pages_.clear();
+  last_page_ = {};
+}
+
 // Accesses are aligned, so none crosses a page.
 History* Program::global_history(Word address) {
   Word number = address / Page::kBytes;
   if (!last_page_.second || last_page_.first != number) {
+    if (pages_.size() == kMaxPages && !pages_.count(number)) forget_global_history();
     Page*& page = pages_[number];
     if (!page) {
       if (page_pool_.size() < pages_.size()) page_pool_.emplace_back();

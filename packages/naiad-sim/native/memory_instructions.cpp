@@ -59,8 +59,12 @@ void Program::count_traffic(const Step& step, const Addresses& addresses, int si
   int count = 0;
   Mask shared = 0;
   each_lane(step.active, [&](int lane) {
-    if (addresses[lane].space == Space::Global) units[count++] = addresses[lane].offset / kSectorBytes;
-    shared |= Mask(addresses[lane].space == Space::Shared) << lane;
+    const Address& address = addresses[lane];
+    shared |= Mask(address.space == Space::Shared) << lane;
+    if (address.space != Space::Global) return;
+    // A GPU's allocations start on a sector, wherever the host's allocator has put these.
+    Word start = address.argument ? device_.launch.ranges[address.argument - 1].address : 0;
+    units[count++] = (address.offset - start % kSectorBytes) / kSectorBytes;
   });
   counts.global_sectors += distinct(units, units + count);
   const int unit_bytes = std::max(size, kBankBytes), lanes_in_turn = kBanks * kBankBytes / unit_bytes;

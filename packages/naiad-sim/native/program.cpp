@@ -80,8 +80,7 @@ void Program::start(Dimensions id) {
   shared_.reset(code_.static_shared_bytes + std::size_t(launch.dynamic_shared_bytes));
   shared_history_.assign(shared_.data.size(), {});
   local_.reset(std::size_t(code_.local_bytes) * thread_count(launch));
-  pages_.clear();
-  last_page_ = {};
+  forget_global_history();
   doubts_.resize(1);
   known_doubts_.clear();
 }

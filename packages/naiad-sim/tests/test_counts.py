@@ -7,8 +7,9 @@ from naiad import sim
 @pytest.fixture
 def count(kernel):
     def count(body, before="", grid=1, threads=32):
+        # Sectors count from the start of an argument, wherever that is.
         x = np.zeros(2048, np.int32)
-        return kernel(body, ["x"], before).run(grid, threads, x[-x.ctypes.data % 128 // 4 :])
+        return kernel(body, ["x"], before).run(grid, threads, x[3:])
 
     return count
 
@@ -54,7 +55,9 @@ def test_counts_for_each_line(count, tmp_path):
         again: bar.sync 0; add.u32 %r0, %r0, 1;
         setp.lt.u32 %p0, %r0, 5; @%p0 bra again;"""
     with sim.record() as reports:
-        report = count(body, f'.file 1 "{source}"', grid=3, threads=64)
+        report = count(
+            body, f'.file 1 "{source}" .section .debug_str {{ name: .b8 0 }}', grid=3, threads=64
+        )
     count("")
     assert reports == [report]
     assert report.by_line[str(source), 2] == sim.Counts(instructions=12, global_sectors=24)

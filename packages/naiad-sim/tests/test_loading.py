@@ -96,6 +96,7 @@ def test_parameters_are_aligned():
     ("change", "message"),
     [
         ({"grid": (1, 65536)}, "exceeds"),
+        ({"grid": 10**6, "cooperative": True}, "cooperative"),
         ({"grid": 0}, "positive"),
         ({"block": 64}, "needs a block of"),
         ({"block": 2048}, "at most 1024"),

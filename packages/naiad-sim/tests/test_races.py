@@ -105,6 +105,15 @@ def test_shift_in_place(run):
         run("ld.global.u32 %r0, [%x_t+4]; ld.global.u32 %r1, [%x_t]; st.global.u32 [%x_t], %r0;")
 
 
+def test_a_race_is_found_after_more_traffic_than_the_history_holds(kernel):
+    body = """mov.u64 %d0, 0;
+        again: add.u64 %d1, %x_t, %d0; ld.global.u32 %r0, [%d1];
+        add.u64 %d0, %d0, 128; setp.lt.u64 %p0, %d0, 5000000; @%p0 bra again;
+        ld.global.u32 %r0, [%y_t+4]; st.global.u32 [%y_t], 1;"""
+    with pytest.raises(sim.RaceError, match="of `y`"):
+        kernel(body).run(1, 2, np.zeros(5001000, np.uint8), np.zeros(3, np.int32))
+
+
 def test_two_stores_to_one_place(run):
     with pytest.raises(sim.RaceError, match="wrote another value"):
         run("st.global.u32 [%y_t], 1;\nst.global.u32 [%y+4], 2;")
