@@ -15,5 +15,5 @@ def pytest_addoption(parser):
     parser.addoption(
         "--backend",
         action="append",
-        help="where the conformance tests run: cpu (default), cuda, or a simulated GPU (sm_80)",
+        help="where conformance runs: cpu, cuda, or a simulated GPU and its warps, as in sm_80x4",
     )

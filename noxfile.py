@@ -10,8 +10,6 @@ nox.options.reuse_venv = "yes"
 
 PROJECT = nox.project.load_toml("pyproject.toml")
 SOURCES: list[str] = PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["sources"]
-#: Architectures, each with a number of warps.
-SIMULATED_GPUS = ["sm_80x4", "sm_89x1", "sm_90x8"]
 
 
 def requirements(group: str) -> tuple[str, ...]:
@@ -53,14 +51,6 @@ def tests(session: nox.Session) -> None:
 
 
 @nox.session
-def simulate(session: nox.Session) -> None:
-    """Run all conformance and differential tests on simulated GPUs, such as `-- sm_90x8`."""
-    session.install(*requirements("tests"), "--editable", ".[nvidia]")
-    backends = [f"--backend={name}" for name in session.posargs or SIMULATED_GPUS]
-    session.run("pytest", "-n", "auto", "tests/conformance", "tests/differential", *backends)
-
-
-@nox.session
 def libraries(session: nox.Session) -> None:
     """Run unmodified libraries on naiad. Arguments after `--` go to pytest."""
     session.install(*requirements("libraries"), "--editable", ".")
@@ -69,12 +59,15 @@ def libraries(session: nox.Session) -> None:
 
 @nox.session
 def simulate(session: nox.Session) -> None:
-    """Run the conformance tests on every simulated NVIDIA GPU, at 1, 4 and 8 warps."""
+    """Run the conformance and differential tests on simulated NVIDIA GPUs at 1, 4 and 8 warps."""
     session.install(*requirements("tests"), "--editable", ".[nvidia]")
     capabilities = 80, 86, 89, 90, 100, 120
     backends = [f"--backend=sm_{chip}x{warps}" for chip in capabilities for warps in (1, 4, 8)]
     options = session.posargs or ["-n", "auto", "--dist", "worksteal"]
     session.run("pytest", "tests/conformance", "-m", "not cpu_only", *backends, *options)
+    # These three chips differ in their instructions. The others have those of sm_80 or sm_90.
+    backends = [f"--backend={name}" for name in ("sm_80x4", "sm_89x1", "sm_90x8")]
+    session.run("pytest", "tests/differential", *backends, *options)
 
 
 @nox.session

@@ -126,11 +126,11 @@ def python_without_naiad(tmp_path):
     return python
 
 
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(900)
 def test_the_rehearsal_passes_with_naiad_uninstalled(python_without_naiad, tmp_path):
     chosen = "test_driver or test_speed or uint8_codes"
     command = [python_without_naiad, TOOLS / "gpu_check.py", "--simulate", "-k", chosen]
-    command += ["--workers", "1", "--output", tmp_path]
+    command += ["--workers", "1", "--minutes", "14", "--output", tmp_path]
     run = subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, check=False)
     sys.stdout.write(run.stdout)
     assert run.returncode == 0

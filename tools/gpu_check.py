@@ -20,7 +20,15 @@ ROOT = Path(__file__).resolve().parents[1]
 SIMULATED_GPU = "sm_90"
 
 #: In the order of their importance, since the time may not suffice for all.
-CONFORMANCE = ["tools/gpu_checks/test_driver.py", "tests/conformance"]
+CONFORMANCE = [
+    "tools/gpu_checks/test_driver.py",
+    "tests/conformance",
+    # Every op against the evaluator. The random kernels stay out, as some read out of bounds.
+    *(
+        f"tests/differential/test_{ops}.py"
+        for ops in ("collective", "memory", "shapes", "elementwise")
+    ),
+]
 SPEED = ["tools/gpu_checks/test_speed.py"]
 
 _CONFORMANCE_SHARE = 0.6

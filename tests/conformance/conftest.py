@@ -1,6 +1,6 @@
 """Runs each conformance test on every backend that `--backend` names.
 
-A name is `cpu`, `cuda` or a simulated GPU. `sm_80:8` also makes 8 the default number of warps.
+A name is `cpu`, `cuda`, `interpreter` or a simulated GPU. `sm_80x8` also makes 8 the default number of warps.
 
 The tests use only the public API. They make tensors on PyTorch's default device and launch on them.
 """
@@ -13,24 +13,30 @@ import torch
 from naiad import knobs
 from naiad.backends import BaseBackend
 
+#: Every architecture and every number of warps. `nox -s simulate` runs all their combinations.
+DEFAULT = ["cpu", "sm_80x4", "sm_86x1", "sm_89x8", "sm_90x8", "sm_100x4", "sm_120x1"]
+
 
 def pytest_generate_tests(metafunc):
-    names = metafunc.config.getoption("--backend") or ["cpu"]
+    names = metafunc.config.getoption("--backend") or DEFAULT
     if metafunc.definition.get_closest_marker("cpu_only"):
         names = ["cpu"]
     elif metafunc.definition.get_closest_marker("catches_faults"):
         names = [name for name in names if not name.startswith("cuda")] or ["cpu"]
+    if metafunc.definition.get_closest_marker("needs_compiler"):
+        names = [name for name in names if name != "interpreter"] or ["cpu"]
     metafunc.parametrize("backend", names, indirect=True)
 
 
 @pytest.fixture(autouse=True)
 def backend(request, monkeypatch):
-    name, _, warps = request.param.partition(":")
+    name, _, warps = request.param.partition("x")
     if warps:
         parse = BaseBackend.parse_options
         default = {"num_warps": int(warps)}
         monkeypatch.setattr(BaseBackend, "parse_options", lambda b, own: parse(b, default | own))
     torch.manual_seed(0)
     with knobs.runtime.scope(), torch.device("cuda") if name == "cuda" else nullcontext():
-        knobs.runtime.simulate = None if name in ("cpu", "cuda") else name
+        knobs.runtime.simulate = None if name in ("cpu", "cuda", "interpreter") else name
+        knobs.runtime.interpret = name == "interpreter"
         yield name

@@ -3,7 +3,9 @@
 import dataclasses
 from functools import partial
 
-from naiad import knobs
+import numpy as np
+
+from naiad import knobs, reinterpret
 from naiad.backends import GPUTarget
 from naiad.compiler import IRSource, compile
 from naiad.compiler.compiler import build
@@ -51,6 +53,24 @@ def simulate(arch, num_warps, function, grid, arguments):
         knobs.runtime.simulate = arch
         compile(IRSource(function), options={"num_warps": num_warps})[grid](*arguments)
 
+
+def run_on_copies(device, function, grid, arguments):
+    """Copy the buffers to a device of PyTorch's, and back. Views of one buffer stay so."""
+    import torch
+
+    copies, given = {}, list(arguments)
+    for position, view in enumerate(arguments):
+        if isinstance(view, np.ndarray):
+            buffer = torch.from_numpy(view.base.view(np.uint8))
+            _, copy = copies.setdefault(id(view.base), (buffer, buffer.to(device, copy=True)))
+            given[position] = reinterpret(copy[view.base.nbytes - view.nbytes :], view.dtype)
+    compile(IRSource(function))[grid](*given)
+    for buffer, copy in copies.values():
+        buffer.copy_(copy)
+
+
+#: What `tools/gpu_check.py` asks for: a real GPU, and its rehearsal under NAIAD_SIMULATE.
+COPIED = {"cuda": partial(run_on_copies, "cuda"), "sm_90": partial(run_on_copies, "cpu")}
 
 SIMULATED = {
     f"{arch}x{num_warps}": partial(simulate, arch, num_warps)

@@ -18,6 +18,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--results", type=Path, help="the file of outcomes")
 
 
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "timeout: ignored, since the pool has its own limit")
+
+
 def pytest_runtest_logreport(report: pytest.TestReport) -> None:
     _reports.append(report)
 
