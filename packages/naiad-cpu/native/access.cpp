@@ -19,6 +19,11 @@ class Mover {
     for (int64_t i = 0; i < box.rank; ++i) empty |= axes[i].low >= axes[i].high;
     int64_t elements = 1;
     for (int64_t i = 0; i < box.rank; ++i) elements *= axes[i].size;
+    // A plane has the last axis, and the one along which memory is contiguous if that is another.
+    plane_axis_ = box.rank - 2;
+    for (int64_t i = 0; i < box.rank - 2; ++i) {
+      if (axes[i].stride == kSize && axes[box.rank - 1].stride != kSize) plane_axis_ = i;
+    }
     move_axes(box, 0, access_.tile, elements, box.address, !empty);
     return stopped_;
   }
@@ -81,18 +86,23 @@ class Mover {
   void move_axes(const Box& box, int64_t axis, char* tile, int64_t elements, uint64_t address,
                  bool live) {
     const Axis* axes = box.axes();
-    if (box.rank == 1) return move_plane({1, 0, 1, 0, 1}, axes[0], tile, address, live);
-    if (axis == box.rank - 2) return move_plane(axes[axis], axes[axis + 1], tile, address, live);
+    if (axis == box.rank - 1) {
+      const Axis rows = axis ? axes[plane_axis_] : Axis{1, 0, 1, 0, 1};
+      return move_plane(rows, axes[axis], {tile, plane_pitch_, kSize}, address, live);
+    }
     const Axis& outer = axes[axis];
     const int64_t inner = elements / outer.size;
+    if (axis == plane_axis_) {
+      plane_pitch_ = inner * kSize;
+      return move_axes(box, axis + 1, tile, inner, address, live);
+    }
     for (int64_t i = 0; i < outer.count; ++i) {
       move_axes(box, axis + 1, tile + i * inner * kSize, inner, address + i * outer.stride,
                 live && outer.low <= i && i < outer.high);
     }
   }
 
-  void move_plane(Axis rows, Axis columns, char* data, uint64_t address, bool live) {
-    const Plane tile{data, columns.size * kSize, kSize};
+  void move_plane(Axis rows, Axis columns, Plane tile, uint64_t address, bool live) {
     const int64_t left = columns.low, right = std::min(columns.high, columns.count);
     live = live && left < right;
     for (int64_t row = 0; kLoads && row < rows.count; ++row) {
@@ -124,6 +134,7 @@ class Mover {
 
   Thread* thread_;
   const Access access_;
+  int64_t plane_axis_ = 0, plane_pitch_ = 0;
   int64_t stopped_ = 0;
 };
 

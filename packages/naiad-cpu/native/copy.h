@@ -79,13 +79,38 @@ void fill(char* to, int64_t count, T value) {
   for (; i < count; ++i) std::memcpy(to + i * sizeof(T), &value, sizeof(T));
 }
 
+// It goes down a few columns at a time, so that a line of either side is used up before it is lost.
 template <typename T>
 void copy_elements(Plane to, Plane from, int64_t rows, int64_t columns) {
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t column = 0; column < columns; ++column) {
+  constexpr int kStrip = 8;
+  int64_t column = 0;
+  for (; column + kStrip <= columns; column += kStrip) {
+    for (int64_t row = 0; row < rows; ++row) {
+      const Plane target = to.from(row, column), source = from.from(row, column);
+#pragma GCC unroll 8
+      for (int j = 0; j < kStrip; ++j) std::memcpy(target.at(0, j), source.at(0, j), sizeof(T));
+    }
+  }
+  for (; column < columns; ++column) {
+    for (int64_t row = 0; row < rows; ++row) {
       std::memcpy(to.at(row, column), from.at(row, column), sizeof(T));
     }
   }
+}
+
+// As `copy_crosswise`, for a plane that is too narrow for its blocks.
+template <typename T>
+void copy_squares(Plane to, Plane from, int64_t rows, int64_t columns) {
+  constexpr int kStep = Lanes<T>::kCount;
+  const int64_t whole_rows = rows / kStep * kStep, whole_columns = columns / kStep * kStep;
+  for (int64_t column = 0; whole_rows && column < whole_columns; column += kStep) {
+    for (int64_t row = 0; row < whole_rows; row += kStep) {
+      Lanes<T>::transpose(to.from(row, column), from.from(row, column).transposed());
+    }
+  }
+  copy_elements<T>(to.from(whole_rows, 0), from.from(whole_rows, 0), rows - whole_rows, columns);
+  copy_elements<T>(to.from(0, whole_columns), from.from(0, whole_columns), whole_rows,
+                   columns - whole_columns);
 }
 
 // `to` is contiguous along rows and `from` along columns. Each 16 x 16 block passes through a
@@ -111,10 +136,11 @@ void copy_crosswise(Plane to, Plane from, int64_t rows, int64_t columns) {
       }
     }
   }
-  copy_elements<T>(to.from(whole_rows, 0).transposed(), from.from(whole_rows, 0).transposed(),
-                   whole_columns, rows - whole_rows);
-  copy_elements<T>(to.from(0, whole_columns), from.from(0, whole_columns), rows,
-                   columns - whole_columns);
+  if (whole_rows < rows) {
+    copy_squares<T>(to.from(whole_rows, 0), from.from(whole_rows, 0), rows - whole_rows, columns);
+  }
+  copy_squares<T>(to.from(0, whole_columns), from.from(0, whole_columns), whole_rows,
+                  columns - whole_columns);
 }
 
 template <typename T>
@@ -123,6 +149,12 @@ void copy_plane(Plane to, Plane from, int64_t rows, int64_t columns) {
   if (to.column_stride == kSize && from.column_stride == kSize) {
     for (int64_t row = 0; row < rows; ++row) {
       std::memcpy(to.at(row, 0), from.at(row, 0), columns * kSize);
+    }
+  } else if (to.column_stride == kSize && from.column_stride == 0) {
+    for (int64_t row = 0; row < rows; ++row) {
+      T value;
+      std::memcpy(&value, from.at(row, 0), kSize);
+      fill<T>(to.at(row, 0), columns, value);
     }
   } else if (to.column_stride == kSize && from.row_stride == kSize) {
     copy_crosswise<T>(to, from, rows, columns);

@@ -111,10 +111,11 @@ class Buffer:
             stored = e.pack([self.load(e, each, 1) for each in _lanes(e, pointer, stride, lanes)])
         return from_stored(e, stored, self.element)
 
-    def write(self, e: Emitter, index: Index, value: Reg) -> None:
+    def write(self, e: Emitter, index: Index, value: Reg, in_place: bool = False) -> None:
         pointer, stored = self.address(e, index), to_stored(e, e.splat(value, index.lanes))
         if index.axis is None or self.strides[index.axis].known == self.element.bytes:
-            e.do(f"store {stored}, {pointer}, align 1")
+            # LLVM would make a masked store of `select(mask, new, old)`, which is far slower on AMD.
+            e.do(f"store {'volatile ' * in_place}{stored}, {pointer}, align 1")
             return
         for lane, each in enumerate(_lanes(e, pointer, self.strides[index.axis], index.lanes)):
             e.do(f"store {e.extract(stored, lane)}, {each}, align 1")

@@ -52,22 +52,26 @@ class Copier:
         lanes = 1 if only_overflow else self.cx.register_lanes
         e.branch(done, tuple, lambda: self.copy_lanes(box.free, corner, lanes), likely=True)
 
-    def copy_runs(self, box: Box, axes: list[int], corner: Index) -> tuple[Reg, MeasuredBox]:
-        """Give whether every run was valid, and the last one."""
+    def copy_runs(self, box: Box, axes: list[int], corner: Index, level: int = 0) -> Values:
+        """Give whether every run was valid, and their least lengths along the axes before `level`."""
         e = self.e
-        if not axes:
+        if level == len(axes):
             run = MeasuredBox(self.cx, box, self.shape, corner, in_runs=True)
             e.branch(run.valid.reg, lambda: self.copy_box(run))
-            return run.valid.reg, run
-        runs = []
+            return [run.valid.reg, *(run.sizes[axis].reg for axis in axes)]
+        axis = axes[level]
 
         def next_run(values: list[Reg]) -> tuple[Reg, Values]:
-            valid, run = self.copy_runs(box, axes[1:], corner.moved(axes[0], values[0]))
-            runs.append(run)
-            position = run.sizes[axes[0]] + Expr(e, values[0])
-            return ((position < self.shape[axes[0]]) & Expr(e, valid)).reg, [position.reg, valid]
+            start = corner.moved(axis, values[0])
+            valid, *outer, length = self.copy_runs(box, axes, start, level + 1)
+            position = Expr(e, length) + Expr(e, values[0])
+            again = (position < self.shape[axis]) & Expr(e, valid)
+            # Outer runs may differ in length. What lies past the shortest is just copied again.
+            shortest = [e.intrinsic("smin", a, b) for a, b in zip(values[2:], outer, strict=True)]
+            return again.reg, [position.reg, valid, *shortest]
 
-        return e.repeat([ZERO, const(1, "i1")], next_run)[1], runs[0]
+        whole = [const(self.shape[outer]) for outer in axes[:level]]
+        return e.repeat([ZERO, const(1, "i1"), *whole], next_run)[1:]
 
     def copy_box(self, box: MeasuredBox) -> None:
         row_axis = max(box.sizes)

@@ -51,6 +51,9 @@ class Reader:
         """Apply the formula of `value`, even if it has a buffer."""
         op, e = value.producer, self.cx.e
         assert op is not None
+        if type(op) is ops.Select:
+            choices = [self.read(choice, index) for choice in (op.if_true, op.if_false)]
+            return self.choose(op.condition, index, *choices)
         if isinstance(op, ops.Elementwise):
             operands = [self.read(operand, index) for operand in op.operands]
             lanes = max((operand.lanes for operand in operands), default=1)
@@ -67,6 +70,19 @@ class Reader:
             return self.read(source, index.through(axes))
         regrouped = dense_strides(value.shape, value.element)
         return replace(self.cx.buffers[source], strides=regrouped).read(e, index)
+
+    def choose(self, condition: Value, index: Index, if_true: Reg, if_false: Reg) -> Reg:
+        """Keep scalar what does not vary along the vector: LLVM packs a repeated mask into bytes."""
+        e, op = self.cx.e, condition.producer
+        tests = [condition]
+        if type(op) is ops.Binary and op.kind == "and" and condition not in self.cx.buffers:
+            repeated = all(type(side.producer) is ops.Broadcast for side in op.operands)
+            tests = op.operands if repeated else tests
+        for test in tests:
+            mask = self.read(test, index)
+            lanes = max(reg.lanes for reg in (mask, if_true, if_false))
+            if_true = e.select(mask, e.splat(if_true, lanes), e.splat(if_false, lanes))
+        return if_true
 
     def elementwise(self, op: Op, operands: Values, lanes: int) -> Reg:
         e, features = self.cx.e, self.cx.features

@@ -54,7 +54,10 @@ def store_tile(op: ops.Store, cx: Context) -> None:
     def compute_into(target: Buffer, streamed: Reg = _NEVER) -> None:
         def step(index: Index) -> None:
             value = loop.step(index).vector(op.value, index)
-            _write(cx.e, target, index, value, streamed)
+            if op in cx.plan.in_place:
+                target.write(cx.e, index, value, in_place=True)
+            else:
+                _write(cx.e, target, index, value, streamed)
 
         cx.sweep(op.value.shape, cx.lanes_for(op, op.value), step, cx.row_length(op))
 

@@ -40,7 +40,8 @@ def _formula(op: Op, cx: Context) -> None:
         loop, target = Pass(cx, op), cx.allocate(value)
 
         def step(index: Index) -> None:
-            target.write(cx.e, index, loop.step(index).compute(value, index))
+            computed = loop.step(index).compute(value, index)
+            target.write(cx.e, index, computed, in_place=value in cx.plan.homes)
 
         cx.sweep(value.shape, cx.lanes_for(op, value), step, cx.row_length(op))
 

@@ -1,6 +1,8 @@
 """Rewrites optimised tile IR into the ops that the CPU's code generator lowers."""
 
 from naiad.cpu.preparing.accumulators import reduce_in_loops
+from naiad.cpu.preparing.arranging import arrange_axes
+from naiad.cpu.preparing.conditions import decide_bounds, select_tiles
 from naiad.cpu.preparing.dots import pack_dots
 from naiad.cpu.preparing.expansions import drop_promises, expand
 from naiad.ir import Function
@@ -12,6 +14,9 @@ from naiad.llvm.features import Features
 def prepare(function: Function, features: Features, reorder_float_sums: bool) -> None:
     drop_promises(function)
     carry_offsets(function)
+    decide_bounds(function)
+    select_tiles(function)
+    arrange_axes(function)
     reduce_in_loops(function, reorder_float_sums)
     expand(function)
     pack_dots(function, features)

@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from naiad.ir import ops
-from naiad.ir.addresses.strides import Strides, Term, added, constant_of, scaled
+from naiad.ir.addresses.strides import Stride, Strides, Term, added, constant_of, scaled
 from naiad.ir.addresses.views import View
 from naiad.ir.core import Value
 from naiad.ir.types import Number, Pointer, i1
@@ -43,7 +43,10 @@ class Within(NamedTuple):
 
 
 class OneQuotient(NamedTuple):
-    """Guard: `dividend` is never negative, and all of it has one quotient by a positive `divisor`."""
+    """Guard: along the axes of `strides`, `dividend` has one quotient by a positive `divisor`.
+
+    It is not negative there either. Along other axes it rises by multiples of the divisor.
+    """
 
     dividend: View
     strides: Strides
@@ -100,6 +103,14 @@ def find_box(pointer: Value | None, mask: Value | None, free: tuple[int, ...]) -
     except _Irregular:
         return None
     return box
+
+
+def stride_along(tile: Value, axis: int) -> Stride | None:
+    """How an integer or pointer tile changes along one axis, under guards that are not kept."""
+    try:
+        return _Finder(Box((axis,))).linear(View.of(tile)).get(axis, ())
+    except _Irregular:
+        return None
 
 
 class _Finder:
@@ -203,15 +214,28 @@ class _Finder:
             if not unknown and 0 <= amount < lhs.value.element.bits:
                 return scaled(left, Term(1 << amount))
         if kind in ("div", "rem"):
-            self.exact(rhs)
-            self.box.guards.append(OneQuotient(self.sample(lhs), self.exact(lhs), self.sample(rhs)))
-            return left if kind == "rem" else {}
+            return self.divided(kind, lhs, rhs)
         if kind in ("min", "max"):
             unclamped = Everywhere([], [])
             self.compare("le" if kind == "min" else "ge", lhs, rhs, unclamped.limits)
             self.box.guards.append(unclamped)
             return left
         raise _Irregular
+
+    def divided(self, kind: ops.BinaryKind, lhs: View, rhs: View) -> Strides:
+        """A step by a multiple of the divisor moves the quotient, and any other the remainder."""
+        self.exact(rhs)
+        divisor, unknown = self.factor(rhs)
+        quotient: Strides = {}
+        remainder: Strides = {}
+        for axis, stride in self.exact(lhs).items():
+            step = constant_of(stride) or 0
+            if not unknown and 0 < divisor <= step and step % divisor == 0:
+                quotient[axis] = (Term(step // divisor),)
+            else:
+                remainder[axis] = stride
+        self.box.guards.append(OneQuotient(self.sample(lhs), remainder, self.sample(rhs)))
+        return remainder if kind == "rem" else quotient
 
     def conjunction(self, mask: View, limits: list[Limit], conditions: list[View]) -> None:
         pending, seen = [mask], set()

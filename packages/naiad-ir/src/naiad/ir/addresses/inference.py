@@ -60,7 +60,10 @@ class Patterns:
             start, stop, step = self[op.start], self[op.stop], self[op.step]
             low = start.low if step.low >= 0 else min(start.low, stop.low)
             runs = Runs(divisor=min(start.common_divisor, step.common_divisor))
-            bounds = (low, max(start.high, stop.high))
+            high = max(start.high, stop.high)
+            if start.known is not None and step.known and step.known > 0:
+                high = max(start.known, stop.high - 1 - (stop.high - 1 - start.known) % step.known)
+            bounds = (low, high)
             self._found[op.index] = pattern(op.index.element, [runs], bounds)
         # Ranges would widen one trip at a time, so carried values have none.
         current = [pattern(init.element, self[init].axes) for init in op.inits]
@@ -148,7 +151,8 @@ class Patterns:
                 runs = runs._replace(constant=max(runs.constant, length))
             elif op.kind == "multiple_of":
                 # The promise is about the starts of the true runs, which may be longer than ours.
-                if runs.nearby <= runs.contiguous:
+                along_runs = runs.nearby > 1 or all(other.nearby == 1 for other in source.axes)
+                if along_runs and runs.nearby <= runs.contiguous:
                     runs = runs._replace(divisor=max(runs.divisor, promised))
             elif length >= runs.contiguous:
                 divisor = runs.divisor

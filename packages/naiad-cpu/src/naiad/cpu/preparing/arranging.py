@@ -1,0 +1,192 @@
+"""Chooses the axes of tiles to suit memory, so that loops use tensors in place.
+
+Splitting. A flat index that `// c` and `% c` take apart addresses a grid with rows of `c`. As one
+axis that is many short runs, each to be copied. As two axes it is a single box, even where one of
+them has stride zero.
+
+Sinking. Vectors lie along a tile's last axis. If memory is contiguous along another, as in the sum
+of a matrix's columns, that axis moves to the end, and no tile has to be transposed.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+
+from naiad.cpu.preparing.axes import Axes, Axis, Part, rearrange
+from naiad.ir import Builder, Function, Number, Op, Region, Value, ops
+from naiad.ir.addresses.boxes import stride_along
+from naiad.ir.addresses.strides import constant_of as known_stride
+from naiad.ir.addresses.views import long_axes
+from naiad.ir.passes import eliminate_common_ops, eliminate_dead_code, hoist_invariants, simplify
+from naiad.ir.passes.constants import constant_of
+from naiad.ir.rewriting import rewrite
+
+# Shorter rows leave most of a vector idle.
+_SHORTEST_SPLIT_ROW, _SHORTEST_SUNK_ROW = 8, 4
+_MOST_SPLITS = 3
+# How many trips a loop is taken to make.
+_TRIPS = 8
+
+
+def arrange_axes(function: Function) -> None:
+    if not any(_is_division(op) or _is_planar(op) for op in function.body.walk()):
+        return
+    axes = Axes.of(function)
+    for _ in range(_MOST_SPLITS):
+        if not (axes and _split(function, axes)):
+            break
+        axes = Axes.of(function)
+    if axes:
+        _sink(function, axes)
+
+
+def _is_division(op: Op) -> bool:
+    divides = type(op) is ops.Binary and op.kind in ("div", "rem")
+    return divides and op.result.element.is_integer and bool(op.result.shape)
+
+
+def _is_planar(op: Op) -> bool:
+    return isinstance(op, ops.Access) and len(long_axes(op.pointer.shape)) > 1
+
+
+def _tidy(function: Function) -> None:
+    for step in simplify, hoist_invariants, eliminate_common_ops, eliminate_dead_code:
+        step(function)
+
+
+# Splitting
+
+
+def _slope(value: Value, position: int) -> int | None:
+    stride = stride_along(value, position)
+    return None if stride is None else known_stride(stride)
+
+
+def _masks(function: Function) -> set[Value]:
+    """The conditions that bound an access."""
+    pending = [op.mask for op in function.body.walk() if isinstance(op, ops.Access) and op.mask]
+    found: set[Value] = set()
+    while pending:
+        value = pending.pop()
+        if value not in found and value.producer:
+            found.add(value)
+            pending += [v for v in value.producer.operands if v.element is value.element]
+    return found
+
+
+def _cuts(function: Function, axes: Axes) -> dict[Axis, list[ops.Binary | ops.Compare]]:
+    """For each axis, the divisions and bounds of a ramp along it."""
+    cuts: dict[Axis, list[ops.Binary | ops.Compare]] = defaultdict(list)
+    masks = _masks(function)
+    for op in function.body.walk():
+        if not isinstance(op, ops.Binary | ops.Compare):
+            continue
+        if _is_division(op) or (type(op) is ops.Compare and op.result in masks):
+            for position, axis in enumerate(axes[op]):
+                if axis and _cuts_along(op, position):
+                    cuts[axis].append(op)
+    return cuts
+
+
+def _cuts_along(op: ops.Binary | ops.Compare, position: int) -> bool:
+    slope, divisor = _slope(op.lhs, position), constant_of(op.rhs)
+    if slope and divisor and _is_division(op):
+        return slope % divisor != 0  # Otherwise the quotient is a ramp too.
+    return bool(slope or _slope(op.rhs, position))
+
+
+def _row_length(axis: Axis, cuts: list[ops.Binary | ops.Compare], axes: Axes) -> int | None:
+    """The least divisor, if it cuts the axis evenly and every other cut falls between its rows."""
+    numbers = []
+    for op in cuts:
+        number = constant_of(op.rhs)
+        is_bound = type(op) is not ops.Compare or op.predicate in ("lt", "ge")
+        if not (number and number > 0 and is_bound and _slope(op.lhs, axes[op].index(axis)) == 1):
+            return None
+        numbers.append(int(number))
+    length = min((n for n, op in zip(numbers, cuts, strict=True) if _is_division(op)), default=0)
+    suits = 1 < length < axis.size and not any(n % length for n in (axis.size, *numbers))
+    return length if suits else None
+
+
+def _split(function: Function, axes: Axes) -> bool:
+    accesses = [op for op in function.body.walk() if isinstance(op, ops.Access)]
+    widest = max(map(axes.long, accesses), key=len, default=[])
+    lengths: dict[Axis, int] = {}
+    units: dict[Op, int] = {}
+    for axis, cuts in _cuts(function, axes).items():
+        length = _row_length(axis, cuts, axes)
+        if length and (length >= _SHORTEST_SPLIT_ROW or axis in widest[:-1]):
+            lengths[axis] = length
+            units.update(dict.fromkeys(cuts, length))
+    if not lengths:
+        return False
+
+    def in_rows(long: list[Axis]) -> list[Part]:
+        parts = []
+        for axis in long:
+            if length := lengths.get(axis):
+                parts.append(Part(axis, axis.size // length, length))
+            parts.append(Part(axis, length or axis.size))
+        return parts
+
+    new = rearrange(function, axes, in_rows)
+    units = {new[op.result].producer or op: unit for op, unit in units.items()}
+    rewrite(function.body, lambda op, b: _by_rows(op, units[op], b) if op in units else None)
+    _tidy(function)
+    return True
+
+
+def _by_rows(op: Op, unit: int, b: Builder) -> Value | None:
+    """Restate a cut by a multiple of `unit` as a cut of the quotient, which varies only by row."""
+    assert isinstance(op, ops.Binary | ops.Compare)
+    element, number = op.lhs.element, constant_of(op.rhs)
+    assert isinstance(element, Number)
+    assert number
+    step, rows = (b.constant(n, element, op.lhs.shape) for n in (unit, number // unit))
+    row = b.binary("div", op.lhs, step)
+    if isinstance(op, ops.Compare):
+        return b.compare(op.predicate, row, rows)
+    if op.kind == "div":
+        return b.binary("div", row, rows)
+    whole_rows = b.binary("mul", b.binary("rem", row, rows), step)
+    return b.binary("add", whole_rows, b.binary("rem", op.lhs, step))
+
+
+# Sinking
+
+
+def _count_contiguous_bytes(region: Region, axes: Axes, trips: int, votes: Counter[Axis]) -> None:
+    for op in region.ops:
+        for nested in op.regions:
+            repeats = _TRIPS if isinstance(op, ops.For | ops.While) else 1
+            _count_contiguous_bytes(nested, axes, trips * repeats, votes)
+        if isinstance(op, ops.Load | ops.Store) and _is_planar(op):
+            tile, long = op.accessed_type(), long_axes(op.pointer.shape)
+            # With no proof for any axis, the author's order is the best guess.
+            contiguous = [k for k in long if _slope(op.pointer, k) == tile.element.bytes] or long
+            axis = axes[op][contiguous[-1]]
+            assert axis
+            votes[axis] += trips * tile.size * tile.element.bytes
+
+
+def _sink(function: Function, axes: Axes) -> None:
+    votes: Counter[Axis] = Counter()
+    _count_contiguous_bytes(function.body, axes, 1, votes)
+    tiles = [axes.long(op) for op in function.body.walk() if _is_planar(op)]
+    for best, count in votes.most_common(1):
+        displaced = {tile[-1] for tile in tiles if best in tile[:-1]}
+        if (
+            displaced
+            and best.size >= _SHORTEST_SUNK_ROW
+            and count > sum(map(votes.__getitem__, displaced))
+        ):
+            _move_to_end(function, axes, best)
+
+
+def _move_to_end(function: Function, axes: Axes, last: Axis) -> None:
+    def reordered(long: list[Axis]) -> list[Part]:
+        return [Part(axis, axis.size) for axis in sorted(long, key=lambda axis: axis is last)]
+
+    rearrange(function, axes, reordered)
+    _tidy(function)
