@@ -152,6 +152,7 @@ def test_the_sanitizer_makes_that_load_an_error():
         over_reader()[(1,)](Guarded(20).tensor, filled(32, 0, torch.int32))
 
 
+@pytest.mark.needs_compiler
 def test_an_unused_load_is_removed():
     @naiad.jit
     def peek(x):

@@ -92,6 +92,7 @@ def test_the_traceback_does_not_go_through_the_compiler(tmp_path):
     assert printed.count("Traceback") == 1
 
 
+@pytest.mark.needs_compiler
 def test_a_loop_that_changes_a_type_names_the_variable_and_both_types(tmp_path):
     statement = "total = 0\n    for _ in range(n):\n        total += 0.5\n    tl.store(x, total)"
     text = str(failure(import_text(tmp_path, TEMPLATE.format(statement))))

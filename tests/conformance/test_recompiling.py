@@ -93,6 +93,7 @@ DAMAGES = {
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
+@pytest.mark.needs_compiler
 def test_a_damaged_cache_entry_is_rebuilt(tmp_path, monkeypatch, damage):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
     script = """
@@ -151,6 +152,7 @@ def test_tuning_has_the_effect_of_one_launch(timer):
     same(total, [501])
 
 
+@pytest.mark.needs_compiler
 def test_tuning_that_fails_leaves_the_arguments_as_they_were():
     def interrupted(call, **_):
         call()

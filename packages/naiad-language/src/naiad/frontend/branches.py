@@ -44,8 +44,17 @@ class _Side:
     exits: frozenset[int]
 
 
-def _is_constexpr(annotation: ast.expr) -> bool:
+def is_constexpr_annotation(annotation: ast.expr) -> bool:
     return "constexpr" in ast.unparse(annotation)
+
+
+def scalar_condition(value: tensor) -> tensor:
+    if value.numel != 1:
+        raise RuleError(
+            f"a condition must be a scalar, got {value}",
+            "choose for each element with tl.where, or reduce the tile first",
+        )
+    return rules.truth(rules.reshape(value, ()))
 
 
 class Branches(Expressions):
@@ -77,12 +86,7 @@ class Branches(Expressions):
         if not isinstance(value, tensor):
             return bool(value)
         self.point_at(node)
-        if value.numel != 1:
-            raise RuleError(
-                f"a condition must be a scalar, got {value}",
-                "choose for each element with tl.where, or reduce the tile first",
-            )
-        return rules.truth(rules.reshape(value, ()))
+        return scalar_condition(value)
 
     def _lower_if(self, node: ast.If, pending: list[ast.stmt]) -> None:
         test = self.condition(node.test, self.visit(node.test))
@@ -237,7 +241,7 @@ class Branches(Expressions):
             self.assign(target, value)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
-        is_constexpr = _is_constexpr(node.annotation)
+        is_constexpr = is_constexpr_annotation(node.annotation)
         if node.value is not None:
             self.assign(node.target, self.visit(node.value), is_constexpr)
         elif is_constexpr and isinstance(node.target, ast.Name):

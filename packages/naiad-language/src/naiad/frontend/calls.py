@@ -39,7 +39,47 @@ def _parameter_names(function: Any) -> Sequence[str]:
     return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
 
 
-class Inliner(TritonSemantic):
+def is_plain_python(function: Any) -> bool:
+    """Whether a kernel calls `function` just as Python would."""
+    target = getattr(function, "__func__", function)
+    if isinstance(target, Builtin | KernelFunction):
+        return isinstance(target, Builtin)
+    return not is_builtin(function) and "_semantic" not in _parameter_names(function)
+
+
+def bind_arguments(
+    kernel: KernelFunction, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A value for each parameter, in order."""
+    try:
+        bound = kernel.signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise RuleError(f"cannot call `{kernel.__name__}`: {error}") from None
+    bound.apply_defaults()
+    return {name: unwrap(value) for name, value in bound.arguments.items()}
+
+
+class Calls(TritonSemantic):
+    """Calls each kind of function in its own way. A subclass says how a kernel function runs."""
+
+    def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if isinstance(function, MethodType) and isinstance(function.__func__, KernelFunction):
+            function, args = function.__func__, (function.__self__, *args)
+        if isinstance(function, KernelFunction):
+            return self.inline(function, args, kwargs)
+        if is_plain_python(function):
+            return unwrap(function(*args, **kwargs))
+        context = {"_semantic": self}
+        if "_generator" in _parameter_names(function):
+            context["_generator"] = self
+        kwargs = {name: wrap(value) for name, value in kwargs.items()}
+        return unwrap(function(*map(wrap, args), **kwargs, **context))
+
+    def inline(self, kernel: KernelFunction, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        raise NotImplementedError
+
+
+class Inliner(Calls):
     """The state of lowering one kernel, with the counts that the limits apply to."""
 
     def __init__(self, body: Region, location: Location, options: Options) -> None:
@@ -48,28 +88,8 @@ class Inliner(TritonSemantic):
         self.call_depth = self.nesting = self.statements = 0
         self.unrolled_trips = 1
 
-    def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        if isinstance(function, MethodType) and isinstance(function.__func__, KernelFunction):
-            function, args = function.__func__, (function.__self__, *args)
-        if isinstance(getattr(function, "__func__", function), Builtin):
-            return function(*args, **kwargs)
-        if isinstance(function, KernelFunction):
-            return self._inline(function, args, kwargs)
-        names = _parameter_names(function)
-        if is_builtin(function) or "_semantic" in names:
-            context = {"_semantic": self} | ({"_generator": self} if "_generator" in names else {})
-            kwargs = {name: wrap(value) for name, value in kwargs.items()}
-            return unwrap(function(*map(wrap, args), **kwargs, **context))
-        return unwrap(function(*args, **kwargs))
-
-    def _inline(
-        self, kernel: KernelFunction, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> Any:
-        try:
-            bound = kernel.signature.bind(*args, **kwargs)
-        except TypeError as error:
-            raise RuleError(f"cannot call `{kernel.__name__}`: {error}") from None
-        bound.apply_defaults()
+    def inline(self, kernel: KernelFunction, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        arguments = bind_arguments(kernel, args, kwargs)
         if self.call_depth == limits.MAX_CALL_DEPTH:
             raise RuleError(
                 f"calls nest more than {limits.MAX_CALL_DEPTH} deep",
@@ -77,7 +97,7 @@ class Inliner(TritonSemantic):
             )
         caller = self.builder.location
         self.call_depth += 1
-        result = self.run(kernel, {name: unwrap(v) for name, v in bound.arguments.items()}, caller)
+        result = self.run(kernel, arguments, caller)
         self.call_depth -= 1
         self.builder.location = caller
         return result

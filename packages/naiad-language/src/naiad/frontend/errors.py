@@ -17,10 +17,12 @@ class UnsupportedLanguageConstruct(CompilationError):
     """The kernel uses Python syntax that has no meaning in a kernel."""
 
 
-def _origin_in_users_code(error: Exception) -> list[str]:
+def _origin_in_users_code(error: Exception, location: Location) -> list[str]:
     """A note on where a constexpr function or a user's builtin raised the error."""
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         if not frame.f_globals.get("__name__", "").startswith(("naiad.", "contextlib", "inspect")):
+            if (frame.f_code.co_filename, line) == (location.file, location.line):
+                break
             return [f"raised in {frame.f_code.co_name} at {frame.f_code.co_filename}:{line}"]
     return []
 
@@ -28,7 +30,7 @@ def _origin_in_users_code(error: Exception) -> list[str]:
 def diagnose(error: Exception, location: Location) -> CompilationError:
     if isinstance(error, CompilationError):
         return error
-    notes = [*getattr(error, "__notes__", ()), *_origin_in_users_code(error)]
+    notes = [*getattr(error, "__notes__", ()), *_origin_in_users_code(error, location)]
     if isinstance(error, StaticAssertionError):
         return CompileTimeAssertionFailure(location, str(error), notes)
     if isinstance(error, RuleError):

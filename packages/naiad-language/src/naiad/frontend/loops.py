@@ -55,6 +55,12 @@ def _has_next(index: tensor, end: tensor, step: tensor) -> tensor:
     return rules.bitcast(distance, unsigned) > rules.bitcast(stride, unsigned)
 
 
+def index_before(earlier: Any, start: tensor) -> tensor:
+    """A loop's index after no trips: the value that its variable had, if that was an integer."""
+    is_index = isinstance(earlier, int) or (isinstance(earlier, tensor) and earlier.type.is_int())
+    return rules.convert(earlier, start.dtype) if is_index else start
+
+
 class Statements(Branches):
     """Lowers a whole function body."""
 
@@ -83,12 +89,7 @@ class Statements(Branches):
         name = node.target.id
         self.point_at(node.iter)
         start, end, step = bounds.typed_bounds()
-        # After a loop of no trips, the index has the value that it had before, if there was one.
-        earlier = self.variables.get(name)
-        is_index = isinstance(earlier, int) or (
-            isinstance(earlier, tensor) and earlier.type.is_int()
-        )
-        self.variables[name] = rules.convert(earlier, start.dtype) if is_index else start
+        self.variables[name] = index_before(self.variables.get(name), start)
         location, index = self.point_at(node), typed(Value(start.handle.type, name=name))
 
         def trip() -> None:

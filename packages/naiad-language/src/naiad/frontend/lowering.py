@@ -23,7 +23,7 @@ PYTHON_FLOAT = "pyfloat"
 Path = tuple[int, ...]
 
 
-class _Parameters:
+class Parameters:
     """Adds the arguments of an IR function, and makes the values that the kernel's body sees."""
 
     def __init__(
@@ -75,8 +75,11 @@ class _Parameters:
         padding = self._argument(f"{name}.padding", dtypes.int1)
         return tensor_descriptor(base, shape, Tuple(strides), block, padding)
 
+    def new_value(self, type: Type, name: str) -> Value:
+        return Value(type, name=name)
+
     def _argument(self, name: str, dtype: dtypes.dtype, path: Path | None = None) -> tensor:
-        value = Value(Type(dtype.element), name=name)
+        value = self.new_value(Type(dtype.element), name)
         self.function.body.arguments.append(value)
         if path is not None and path in self.facts:
             self.function.facts[value] = self.facts[path]
@@ -89,6 +92,8 @@ def lower(
     constants: Mapping[Path, Any] | None = None,
     facts: Mapping[Path, Facts] | None = None,
     options: Options | None = None,
+    *,
+    inliner: type[Inliner] = Inliner,
 ) -> Function:
     """Lower `kernel` for one specialisation. A mistake in it raises `CompilationError`.
 
@@ -103,19 +108,19 @@ def lower(
     options, source = options or Options(), kernel.source
     location = source.locate(source.definition, kernel.__name__, None)
     function = Function(kernel.__name__, location=location)
-    inliner = Inliner(function.body, location, options)
-    parameters = _Parameters(function, constants or {}, facts or {})
+    lowering = inliner(function.body, location, options)
+    parameters = Parameters(function, constants or {}, facts or {})
     try:
-        with inliner.activate():
+        with lowering.activate():
             if unknown := [name for name in signature if name not in kernel.arg_names]:
                 raise RuleError(f"the signature names `{unknown[0]}`, which is not a parameter")
             arguments = {
                 param.name: parameters.declare(param, signature.get(param.name, "constexpr"))
                 for param in kernel.params
             }
-            inliner.run(kernel, arguments, None)
+            lowering.run(kernel, arguments, None)
     except Exception as error:  # noqa: BLE001  Compile-time Python may raise anything.
-        diagnostic = diagnose(error, inliner.builder.location)
+        diagnostic = diagnose(error, lowering.builder.location)
         if options.front_end_debugging:
             raise diagnostic from (None if diagnostic is error else error)
     else:

@@ -73,8 +73,13 @@ def _absolute(value: Any) -> Any:
     return math.abs(value) if isinstance(value, tensor) else abs(value)
 
 
+def _breakpoint(*args: Any, **options: Any) -> None:
+    raise RuleError("a compiled kernel cannot stop at a breakpoint", "set TRITON_INTERPRET=1")
+
+
 REPLACEMENTS: dict[str, Any] = {
     "abs": _absolute,
+    "breakpoint": _breakpoint,
     "getattr": get_attribute,
     "hasattr": _has_attribute,
     "isinstance": _is_instance,

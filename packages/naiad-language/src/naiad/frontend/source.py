@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import linecache
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
@@ -23,19 +24,12 @@ class Source:
 
     @staticmethod
     def of(function: Callable[..., Any]) -> Source:
-        try:
-            lines, first_line = inspect.getsourcelines(function)
-        except (OSError, TypeError):
-            raise ValueError(
-                f"cannot read the source of {function!r}: "
-                "define a kernel with `def` in a file, in a notebook or in IPython"
-            ) from None
+        file, lines, first_line = _read(function)
         lines = [line.rstrip("\r\n") + "\n" for line in lines]
         start = _definition_line(lines, function.__name__)
         indent = lines[start][: len(lines[start]) - len(lines[start].lstrip(" \t"))]
         indents = [len(indent) * line.startswith(indent) for line in lines[start:]]
         text = "".join(line[lost:] for line, lost in zip(lines[start:], indents, strict=True))
-        file = inspect.unwrap(function).__code__.co_filename
         return Source(text, file, first_line + start, indents)
 
     def edited(self, text: str) -> Source:
@@ -94,6 +88,28 @@ class Source:
         nodes = (node for root in roots for node in ast.walk(root))
         stores = (n for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
         return sorted({node.id for node in stores})
+
+
+def _read(function: Callable[..., Any]) -> tuple[str, list[str], int]:
+    """The function's file, its lines from the first decorator on, and the number of the first."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if code is None:
+        raise ValueError(
+            f"a kernel must be a function that is defined with `def`, got {function!r}"
+        )
+    try:
+        return code.co_filename, *inspect.getsourcelines(function)
+    except OSError:
+        from naiad.frontend.transcripts import recover
+
+        found = recover(code)
+    if found is None:
+        raise ValueError(
+            f"cannot read the source of {function!r}: define a kernel in a file, in a notebook, "
+            "in IPython or at a prompt that has line editing"
+        )
+    file, first_line = found
+    return file, inspect.getblock(linecache.getlines(file)[first_line - 1 :]), first_line
 
 
 def _targets(statements: Iterable[ast.stmt]) -> Iterator[ast.expr]:

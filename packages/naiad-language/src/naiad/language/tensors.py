@@ -21,6 +21,12 @@ def _operator(symbol: str, reflected: bool = False) -> Callable[[tensor, Any], t
     return lambda self, other, _semantic=None: current().binary(symbol, self, unwrap(other))  # type: ignore[misc]
 
 
+class Computed(Value):
+    """A value whose elements an interpreter knows. Its `str` shows them."""
+
+    __slots__ = ()
+
+
 class tensor(base_value):
     """A scalar or a tile of numbers or pointers, known only when the kernel runs.
 
@@ -39,8 +45,14 @@ class tensor(base_value):
         else:
             self.dtype, self.shape, self.numel = type, _SCALAR_SHAPE, _ONE
 
+    def __str__(self) -> str:
+        return str(self.handle) if isinstance(self.handle, Computed) else self.type.name
+
     def __repr__(self) -> str:
-        return self.type.name
+        if not isinstance(self.handle, Computed):
+            return self.type.name
+        numbers = str(self.handle)
+        return self.type.name + ("\n" if "\n" in numbers else " ") + numbers
 
     __add__, __radd__ = _operator("+"), _operator("+", True)
     __sub__, __rsub__ = _operator("-"), _operator("-", True)

@@ -102,5 +102,12 @@ class CudaDriver(DriverBase):
     ) -> list[float]:
         return tuning.time_calls(self._devices, call, count, prepare)
 
+    def copy_memory(self, target: int, source: int, size: int, device: int) -> None:
+        devices = self._devices
+        stream = devices.stream(device)
+        with devices.context(device):
+            devices.cuda.call("cuMemcpyAsync", target, source, size, stream)
+            devices.cuda.call("cuStreamSynchronize", stream)
+
     def save_memory(self, address: int, size: int, device: int) -> Callable[[], object]:
         return tuning.SavedMemory(self._devices, address, size, device).restore

@@ -95,6 +95,10 @@ class DriverBase(ABC):
             durations.append((time.perf_counter() - start) * 1e3)
         return durations
 
+    def copy_memory(self, target: int, source: int, size: int, device: int) -> None:
+        """Copy between the host and the device, after the work that is queued, and wait."""
+        ctypes.memmove(target, source, size)
+
     def save_memory(self, address: int, size: int, device: int) -> Callable[[], object]:
         """Copy a range of memory, and return a function that writes the copy back."""
         saved = ctypes.create_string_buffer(size)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from naiad.ir.errors import NaiadError
+from naiad.ir.errors import CompilationError, NaiadError
 
 
 class OutOfResources(NaiadError):
@@ -29,5 +29,5 @@ class AutotunerError(NaiadError):
     """The autotuner has no configuration to run."""
 
 
-class InterpreterError(NaiadError):
+class InterpreterError(CompilationError):
     """A kernel that ran as Python broke a rule of the language. `__cause__` says which."""

@@ -44,9 +44,8 @@ def _spell(param: Any, value: Any, slot: Slot) -> str:
     return str(param.annotation_type or ("*k" if param.is_const else "*") + slot.element)
 
 
-def specialize(
-    kernel: JITFunction, call: Call, backend: BaseBackend, options: Options
-) -> ASTSource:
+def typed_source(kernel: JITFunction, call: Call) -> ASTSource:
+    """The kernel with the call's types and constants, and no promises."""
     slots = {slot.leaf: slot for slot in reversed(call.slots)}
     leaf_numbers = itertools.count()
     constants: dict[Path, Any] = {}
@@ -65,8 +64,13 @@ def specialize(
         path: Path = (param.num,)
         whole = param.is_constexpr
         signature[param.name] = type_of(path, value) if whole else map_leaves(type_of, value, path)
+    return ASTSource(kernel, signature, constants)
 
-    src = ASTSource(kernel, signature, constants)
+
+def specialize(
+    kernel: JITFunction, call: Call, backend: BaseBackend, options: Options
+) -> ASTSource:
+    src = typed_source(kernel, call)
     groups = _alias_groups(src, call, backend, options)
     for (path, _), slot, group in zip(src.arguments(), call.slots, groups, strict=True):
         divisor = backend.divisibility

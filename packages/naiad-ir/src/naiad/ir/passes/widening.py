@@ -30,7 +30,13 @@ def _is_arithmetic(op: Op | None) -> bool:
     return type(op) is ops.Binary and op.kind in kinds and op.lhs.element.is_signed
 
 
-def _is_transparent(op: Op) -> bool:
+def can_wrap(op: Op | None) -> bool:
+    """Whether the op's result may differ from what 64 bits would give."""
+    return op is not None and _is_arithmetic(op) and op.result.element.bits < 64
+
+
+def passes_width_on(op: Op) -> bool:
+    """Whether the op's result gets a wide twin when its operands have one."""
     if type(op) is ops.Cast:
         source = op.source.element
         return op.promotion and source.is_signed and op.to.is_signed and source.bits <= op.to.bits
@@ -54,7 +60,7 @@ def _inputs(function: Function) -> dict[Value, Sequence[Value]]:
                 inputs.update(zip(op.test.arguments, passed_on, strict=True))
             elif op.index.element.is_signed:
                 inputs[op.index] = [op.start]
-        elif _is_transparent(op):
+        elif passes_width_on(op):
             inputs[op.result] = op.operands
     return {v: made for v, made in inputs.items() if v.element.is_signed or v.element is i1}
 
@@ -78,7 +84,7 @@ def _values_to_widen(function: Function) -> set[Value]:
     for value in leading:
         for made_from in inputs.get(value, ()):
             users[made_from].append(value)
-    wrapping = [v for v in leading if _is_arithmetic(v.producer) and v.element.bits < 64]
+    wrapping = [v for v in leading if can_wrap(v.producer)]
     return _closure(wrapping, users.__getitem__)
 
 
