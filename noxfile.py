@@ -71,6 +71,13 @@ def simulate(session: nox.Session) -> None:
 
 
 @nox.session
+def cluster(session: nox.Session) -> None:
+    """Run the tests that start Redis, Dask or torchrun. It needs `redis-server` on PATH."""
+    session.install(*requirements("cluster"), "--editable", ".[nvidia,redis]")
+    session.run("pytest", "tests/deployment", "-m", "cluster", *session.posargs)
+
+
+@nox.session
 def packaging(session: nox.Session) -> None:
     """Build every distribution, and install and try each in a clean environment."""
     session.install(*requirements("packaging"))

@@ -169,7 +169,7 @@ def test_pipelined_products(sheet, gpu, stages, trips):
         )
         body.yields = (sheet.emit(ops.AddPointer(a_tile, sheet.constant(k, i32, (m, k)))), acc)
     bounds = sheet.constant(0, i32), sheet.unknown(trips * step), stride
-    _, result = sheet.append(ops.For(*bounds, inits, body, num_stages=stages))
+    _, result = sheet.append(ops.For(*bounds, inits, body, stages, sheet.pick([None, None, 2, 3])))
     sheet.expect("sum", result, signed_zeros=False)
     sheet.check(gpu)
 

@@ -92,3 +92,19 @@ def test_a_host_descriptor_is_flattened_into_arguments(kernel_of, nan, padding):
     out = np.zeros((2, 4), np.float32)
     evaluator.run(function, (1,), [matrix(), 5, 6, 6, 1, nan, out])
     assert_array_equal(out, [[27, 28, 29, padding], [9, 10, 11, padding]])
+
+
+def test_a_hint_whose_result_is_dropped_holds_for_the_value_of_its_own_region(kernel_of, build):
+    kernel = kernel_of(
+        "p, n",
+        """
+        for i in range(n):
+            tl.multiple_of(i, 4)
+            tl.multiple_of(n, 8)
+            tl.store(p + i, 0.0)
+        tl.store(p + n, 0.0)
+        """,
+    )
+    function = build(kernel, np.zeros(1, np.float32), 8)
+    inside, after = (op.offset for op in function.body.walk() if op.mnemonic == "addptr")
+    assert inside.producer.amounts == (4,) and after.producer is None

@@ -6,7 +6,7 @@ reshape or transpose of either. Views never pass through control flow, and have 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from naiad.ir import Effect, Element, Op, Pointer, Region, Shape, Type, Value, op, ops
 from naiad.ir.types import i32
@@ -219,6 +219,13 @@ class Release(Op):
     def infer(self) -> tuple[Type, ...]:
         self.require(all(type(view.producer) is Wait for view in self.views), "awaited slots")
         return ()
+
+
+@op("gpu.overlapped_dot")
+class OverlappedDot(ops.Dot):
+    """A dot that runs `meanwhile` between reading its first operands and multiplying them."""
+
+    meanwhile: Region = field(default_factory=Region)
 
 
 def slot_of(value: Value) -> Value:

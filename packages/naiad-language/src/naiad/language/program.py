@@ -45,7 +45,12 @@ def _hint(
     amounts = tuple(rules.require_int(each, f"an amount of {kind}") for each in given)
     if len(amounts) != max(len(input.shape), 1):
         raise RuleError(f"{kind} needs an amount for each axis of {input}, got {list(amounts)}")
-    return emit(ops.Hint(input.handle, kind, amounts), input.dtype)
+    hinted = emit(ops.Hint(input.handle, kind, amounts), input.dtype)
+    # Kernels often drop the result, so `input` takes the promise too, if it is of this region.
+    region = current().builder.region
+    if input.handle in region.arguments or input.handle.producer in region.ops:
+        input.handle = hinted.handle
+    return hinted
 
 
 @Builtin

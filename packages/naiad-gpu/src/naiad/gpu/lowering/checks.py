@@ -47,7 +47,12 @@ def _agrees(op: Op, isa: Isa, threads: Threads) -> bool:
     if isinstance(op, ops.Dot):
         product, result = product_of(op, isa), threads.layout_of(op.result)
         pairs = zip((op.a, op.b, op.acc), (*product.operand_layouts(result), result), strict=True)
-        return product.accepts(result) and all(layouts(v) <= {wanted} for v, wanted in pairs)
+        overlaps = product.instruction or not op.regions
+        return (
+            bool(overlaps)
+            and product.accepts(result)
+            and all(layouts(v) <= {wanted} for v, wanted in pairs)
+        )
     if isinstance(op, gpu.Exchange):
         source, target = threads.layout_of(op.source), threads.layout_of(op.result)
         return plan_shuffle(source, target, op.source.type.size, 4, op.flip) is not None

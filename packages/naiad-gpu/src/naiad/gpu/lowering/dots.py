@@ -5,6 +5,7 @@ An operand in shared memory is read step by step too, so only a step of it takes
 
 from __future__ import annotations
 
+from naiad.gpu import ops as gpu
 from naiad.gpu.isa import Regs
 from naiad.gpu.layouts.linear import apply, span, union
 from naiad.gpu.layouts.visits import product_of
@@ -18,7 +19,7 @@ from naiad.llvm.emitter import Reg, const
 _MOST_UNROLLED = 1024
 
 
-@lowers(ops.Dot)
+@lowers(ops.Dot, gpu.OverlappedDot)
 def _dot(t: Thread, op: ops.Dot) -> Tile:
     steps = _Steps(t, op)
     product, total = steps.product, dict(t.tiles[op.acc])
@@ -64,6 +65,8 @@ class _Steps:
         """Add the products of the step that starts at `depth`."""
         t, instruction = self.t, self.product.instruction
         a, b = self.operand(0, views[0], depth), self.operand(1, views[1], depth * self.product.n)
+        if isinstance(self.op, gpu.OverlappedDot) and not depth:
+            t.run(self.op.meanwhile)
         for keys, a_keys, b_keys in self.instructions:
             left, right = [a[key] for key in a_keys], [b[key] for key in b_keys]
             sums: Regs = [total[key] for key in keys]

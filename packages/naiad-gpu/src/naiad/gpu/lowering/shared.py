@@ -18,7 +18,7 @@ from naiad.llvm.emitter import const
 from naiad.llvm.formats import scalar_type
 
 _MEMORY = "@shared_memory"
-_DECLARATION = f"{_MEMORY} = external addrspace(3) global [0 x i8], align 1024"
+_DECLARATION = f"{_MEMORY} = external addrspace(3) global [0 x i8], align 128"
 
 
 def addresses(t: Thread, view: View, threads: tuple[int, ...]) -> Callable[[int], Address]:

@@ -14,6 +14,7 @@ from naiad.gpu.passes.barriers import place_barriers
 from naiad.gpu.passes.expansion import expand
 from naiad.gpu.passes.guards import branch_on_guards
 from naiad.gpu.passes.indexing import index_through_shared_memory
+from naiad.gpu.passes.overlapping import overlap_copies
 from naiad.gpu.passes.padding import pad
 from naiad.gpu.passes.pipelining import pipeline
 from naiad.ir import Function, clone
@@ -48,6 +49,7 @@ def passes(isa: Isa, num_warps: int, num_stages: int) -> list[Pass]:
         _given(choose_swizzles, isa=isa, threads=threads),
         allocate,
         _given(place_barriers, threads=threads),
+        _given(overlap_copies, isa=isa),
     ]
 
 

@@ -42,11 +42,13 @@ class _Assigner:
         self.used = used_values(function.body)
         self.homes: dict[Value, Region] = {}
         self.deferred: dict[Value, Op] = {}
-        self.versions: dict[tuple[Value, Layout], Value] = {}
+        self.versions: dict[tuple[Value, Layout, Region], Value] = {}
         self.staged: dict[Value, Value] = {}
         #: The open regions, and for those that are loops the registers still free in them.
         self.open: list[Region] = []
         self.spare: dict[Region, int] = {}
+        #: The outermost region in which flexible ops may be built.
+        self.floor = function.body
 
     def visit(self, region: Region, yields: Sequence[Value] = ()) -> None:
         """Rebuild `region`, and have it yield tiles in the layouts of `yields`."""
@@ -112,11 +114,18 @@ class _Assigner:
         if not isinstance(op, ops.If):
             op.inits = self.fetch_like(op.inits, op.results)
             self.spare[op.body] = self.spare_registers(op)
+        floor = self.floor
+        if isinstance(op, ops.For):
+            # What left a loop around a loop of dots would hold registers all through that one.
+            inner = (each for each in op.body.walk() if isinstance(each, ops.For))
+            op.hoist &= not any(type(x) is ops.Dot for loop in inner for x in loop.body.ops)
+            self.floor = floor if op.hoist else op.body
         for region in op.regions:
             for argument, result in zip(region.arguments[::-1], op.results[::-1], strict=False):
                 argument.type = result.type
             is_test = isinstance(op, ops.While) and region is op.test
             self.visit(region, () if is_test else op.results)
+        self.floor = floor
 
     # Operands
 
@@ -131,12 +140,16 @@ class _Assigner:
     def fetch(self, value: Value, layout: Layout) -> Value:
         if not value.type.shape or (value not in self.deferred and value.type.layout == layout):
             return value
-        if (value, layout) not in self.versions:
-            self.versions[value, layout] = self.build(value, layout)
-        return self.versions[value, layout]
+        b = self.builder_at(value)
+        if value in self.deferred and type(value.producer) is not gpu.Read:
+            b.region = max(b.region, self.floor, key=self.open.index)
+        key = value, layout, b.region
+        if key not in self.versions:
+            self.versions[key] = self.build(b, value, layout)
+        return self.versions[key]
 
-    def build(self, value: Value, layout: Layout) -> Value:
-        b, op = self.builder_at(value), self.deferred.get(value)
+    def build(self, b: LayoutBuilder, value: Value, layout: Layout) -> Value:
+        op = self.deferred.get(value)
         if op is None:
             if value in self.staged:
                 return b.read(self.staged[value], layout)

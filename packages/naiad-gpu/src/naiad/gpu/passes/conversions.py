@@ -11,6 +11,8 @@ from naiad.ir import Builder, Location, Op, Region, Shape, Type, Value, ops
 
 #: A larger tile is converted in parts, so that conversions never decide a kernel's occupancy.
 _SCRATCH_BYTES = 32 << 10
+#: A tile that takes this many loads in each thread leaves its registers before the next is loaded.
+_MANY_LOADS = 32
 
 
 class LayoutBuilder(Builder):
@@ -31,15 +33,26 @@ class LayoutBuilder(Builder):
         return self.place(ops.Reshape(value, shape), self.threads.layout_of(value))[0]
 
     def stage(self, value: Value) -> Value:
-        """Write `value` to shared memory. That goes before any reads just added, to share a barrier."""
-        later = []
-        members = self.region.ops
-        while members and type(members[-1]) is gpu.Read and members[-1] is not value.producer:
-            later.append(members.pop())
+        """Write `value` to shared memory, before any reads just added, to share their barrier."""
+        members, source = self.region.ops, value.producer
+        place = len(members)
+        if (
+            type(source) is gpu.Load
+            and self.instructions(source) >= _MANY_LOADS
+            and source in members
+        ):
+            place = members.index(source) + 1
+        while place and type(members[place - 1]) is gpu.Read and members[place - 1] is not source:
+            place -= 1
+        later, members[place:] = members[place:], []
         (view,) = self.place(gpu.Allocate(1, value.element, value.shape), None)
         self.append(gpu.Write(view, value))
-        members += reversed(later)
+        members += later
         return view
+
+    def instructions(self, load: gpu.Load) -> int:
+        registers = self.threads.layout_of(load.result).registers(load.result.type.size)
+        return (1 << registers.bit_count()) // load.vector
 
     def read(self, view: Value, layout: Layout, flip: int = 0) -> Value:
         return self.place(gpu.Read(view, flip), layout)[0]

@@ -1,7 +1,8 @@
 """Spells out ops in terms of simpler ones, so that each needs only one lowering.
 
 Afterwards there is no sort or assumption, a map takes one element at a time, a gather stays inside
-its source, a print has one value, and a dot has the types that its instruction takes.
+its source, a print has one value, a dot has the types that its instruction takes, and loops that
+ask for it are unrolled.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from naiad.gpu import ops as gpu
 from naiad.gpu.isa import Isa
 from naiad.gpu.passes.building import against, like
 from naiad.gpu.passes.dots import expand_dot
+from naiad.gpu.passes.loops import unroll
 from naiad.gpu.passes.sorting import expand_sort
 from naiad.ir import Builder, Function, Op, Value, ops
 from naiad.ir.rewriting import rewrite
@@ -23,6 +25,8 @@ def expand(function: Function, isa: Isa) -> None:
                 return []
             case ops.Dot():
                 return expand_dot(b, op, isa)
+            case ops.For(unroll=int(factor)) if factor > 1:
+                return list(unroll(b, op, factor))
             case ops.Sort():
                 return expand_sort(b, op)
             case ops.Gather():

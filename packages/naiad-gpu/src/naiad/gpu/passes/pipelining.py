@@ -15,12 +15,13 @@ from typing import NamedTuple
 from naiad.gpu import ops as gpu
 from naiad.gpu.isa import Isa
 from naiad.gpu.layouts.moves import MOVES, VIEWS
-from naiad.gpu.passes.building import UNSIGNED, against, both, like, remade, uses, with_number
+from naiad.gpu.passes.building import against, both, like, remade, uses, with_number
+from naiad.gpu.passes.loops import trip_count
 from naiad.gpu.passes.sampling import is_computable
 from naiad.ir import Builder, Effect, Function, Op, Region, Value, ops
 from naiad.ir.cloning import clone_op
 from naiad.ir.origins import Origins, may_overlap, pointer_origins
-from naiad.ir.passes.rules import LANEWISE, SimplifyingBuilder
+from naiad.ir.passes.rules import LANEWISE
 from naiad.ir.rewriting import rewrite
 from naiad.ir.types import i32
 
@@ -117,18 +118,6 @@ def _slice(loop: ops.For, values: Iterable[Value]) -> _Slice | None:
     return found
 
 
-def _trip_count(b: Builder, loop: ops.For) -> Value:
-    unsigned = UNSIGNED[max(loop.index.element.bits, 32)]
-    rises = against(b, "gt", loop.step, 0)
-    low, high = b.select(rises, loop.start, loop.stop), b.select(rises, loop.stop, loop.start)
-    runs = b.binary("and", b.compare("lt", low, high), against(b, "ne", loop.step, 0))
-    step = b.cast(loop.step, unsigned)
-    stride = b.select(rises, step, b.emit(ops.Unary("neg", step)))
-    distance = b.binary("sub", b.cast(high, unsigned), b.cast(low, unsigned))
-    trips = with_number(b, "add", b.binary("div", with_number(b, "sub", distance, 1), stride), 1)
-    return b.select(runs, trips, like(b, trips, 0))
-
-
 class _Pipeline:
     def __init__(self, loop: ops.For, loads: list[gpu.Load], needed: _Slice, slots: int) -> None:
         self.loop, self.loads, self.slots = loop, loads, slots
@@ -142,7 +131,7 @@ class _Pipeline:
         for load in self.loads:
             tile = load.result
             self.rings.append(b.emit(gpu.Allocate(self.slots, tile.element, tile.shape)))
-        trips = _trip_count(SimplifyingBuilder(b.region, b.location), loop)
+        trips = trip_count(b, loop)
         state = [loop.start, *(loop.inits[position] for position in self.positions)]
         for trip in range(self.distance):
             state = self.fetch(b, state, against(b, "gt", trips, trip), b.constant(trip, i32))

@@ -82,6 +82,8 @@ def cast(op: ops.Cast, capability: int, features: Features) -> Native | None:
         halves = e.from_words([word], "i16")
         return [formats.convert(e, half, f16, to, op.rounding, features) for half in halves]
 
+    if source is Number.f8e5 and to is f16 and capability < 89:
+        return Native(1, lambda e, bytes: [e.binary("shl", e.resize(bytes[0][0], "i16"), 8)])
     if capability >= 89 and source in _FP8 and to not in _FP8:
         return Native(2, widen)
     if capability >= 89 and to in _FP8 and op.rounding == "rtne" and source in (f32, bf16, f16):
