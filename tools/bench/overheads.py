@@ -6,6 +6,7 @@ from timeit import Timer
 
 import torch
 
+import naiad
 from bench.cases import Case, Result, Settings, TimeAtMost
 from bench.rivals import tutorial
 from bench.timing import interleave
@@ -16,6 +17,8 @@ def cases() -> Iterator[Case]:
         name = f"alternating softmax and torch.mm, {rows} rows"
         yield Case(name, TimeAtMost(1.1), partial(_alternation, rows))
     yield Case("warm launch, three tensors", TimeAtMost(2), _warm_launch)
+    for wrapper, limit in ("heuristics", 2.5), ("autotune", 3.5):
+        yield Case(f"warm launch through {wrapper}", TimeAtMost(limit), partial(_wrapped, wrapper))
 
 
 def _alternation(rows: int, settings: Settings) -> Result:
@@ -34,10 +37,25 @@ def _alternation(rows: int, settings: Settings) -> Result:
 
 
 def _warm_launch(settings: Settings) -> Result:
+    kernel = tutorial("vector_add").add_kernel
+    return _beside_add(kernel, "kernel[(1,)](x, y, z, 16, BLOCK=16)", settings)
+
+
+def _wrapped(wrapper: str, settings: Settings) -> Result:
+    kernel = tutorial("vector_add").add_kernel
+    if wrapper == "heuristics":
+        kernel = naiad.heuristics({"BLOCK": lambda arguments: 16})(kernel)
+    else:
+        configs = [naiad.Config({"BLOCK": block}) for block in (16, 32)]
+        kernel = naiad.autotune(configs, key=[kernel.arg_names[3]])(kernel)
+    return _beside_add(kernel, "kernel[(1,)](x, y, z, 16)", settings)
+
+
+def _beside_add(kernel: object, statement: str, settings: Settings) -> Result:
     x, y, z = torch.randn(16), torch.randn(16), torch.zeros(16)
-    names = {"kernel": tutorial("vector_add").add_kernel, "torch": torch, "x": x, "y": y, "z": z}
+    names = {"kernel": kernel, "torch": torch, "x": x, "y": y, "z": z}
     # As statements, so that no wrapper's call is added to both sides.
-    launch = Timer("kernel[(1,)](x, y, z, 16, BLOCK=16)", globals=names)
+    launch = Timer(statement, globals=names)
     launch.timeit(2)
     torch.testing.assert_close(z, x + y, rtol=0, atol=0)
     baseline = Timer("torch.add(x, y, out=z)", globals=names)

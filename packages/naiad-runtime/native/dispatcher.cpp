@@ -218,22 +218,6 @@ PyObject *launch(State &state, PyObject *const *given, size_t count, PyObject *k
   return Py_NewRef(code.kernel);
 }
 
-template <class Body>
-PyObject *translating_errors(Body body) {
-  try {
-    return body();
-  } catch (py::error_already_set &error) {
-    error.restore();
-  } catch (const py::builtin_exception &error) {
-    error.set_error();
-  } catch (const std::bad_alloc &) {
-    PyErr_NoMemory();
-  } catch (const std::exception &error) {
-    PyErr_SetString(PyExc_RuntimeError, error.what());
-  }
-  return nullptr;
-}
-
 // The type is written against the C API: pybind11's classes have no vectorcall, and its argument
 // handling would cost more than the rest of a launch.
 
@@ -308,25 +292,25 @@ void destroy(PyObject *self) {
 // replaced, or that has hooks to call first, is launched through `run`.
 PyObject *subscript(PyObject *kernel, PyObject *grid) {
   return translating_errors([&] {
-    py::object run = attribute(kernel, NAME("run"));
     bool is_plain =
-        PyMethod_Check(run.ptr()) &&
-        PyMethod_GET_FUNCTION(run.ptr()) == attribute(kernel, NAME("_plain_run")).ptr() &&
-        PyObject_Not(attribute(kernel, NAME("pre_run_hooks")).ptr()) == 1;
+        has_plain_run(kernel) && PyObject_Not(attribute(kernel, NAME("pre_run_hooks")).ptr()) == 1;
     if (is_plain) return PyMethod_New(attribute(kernel, NAME("_dispatcher")).ptr(), grid);
-    py::object partial = py::module_::import("functools").attr("partial");
-    return partial(run, py::arg("grid") = py::handle(grid), py::arg("warmup") = false)
-        .release()
-        .ptr();
+    return bind_run(kernel, grid).release().ptr();
   });
 }
 
-template <class Function>
-PyCFunction as_method(Function function) {
-  return reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(function));
+}  // namespace
+
+bool has_plain_run(py::handle kernel) {
+  py::object run = attribute(kernel, NAME("run"));
+  return PyMethod_Check(run.ptr()) &&
+         PyMethod_GET_FUNCTION(run.ptr()) == attribute(kernel, NAME("_plain_run")).ptr();
 }
 
-}  // namespace
+py::object bind_run(py::handle kernel, py::handle grid) {
+  py::object partial = py::module_::import("functools").attr("partial");
+  return partial(attribute(kernel, NAME("run")), py::arg("grid") = grid, py::arg("warmup") = false);
+}
 
 void add_dispatcher(py::module_ &module) {
   static PyMethodDef methods[] = {

@@ -56,6 +56,7 @@ void collect_cycles(PyHeapTypeObject *heap_type) {
 PYBIND11_MODULE(_dispatch, module) {
   using namespace naiad;
   add_dispatcher(module);
+  add_wrappers(module);
   py::class_<PythonEntry>(module, "PythonEntry", py::custom_type_setup(collect_cycles))
       .def(py::init<py::object>())
       .def_property_readonly(

@@ -19,6 +19,7 @@ def backend(tmp_path):
     """Runs kernels on the evaluator, with default knobs and an empty cache."""
     with fresh_knobs():
         knobs.cache.home_dir = str(tmp_path)
+        knobs.compilation.workers = 0  # No other process knows this backend.
         evaluator_backend.install()
         evaluator_backend.builds.clear()
         evaluator_backend.launches.clear()

@@ -327,3 +327,89 @@ def test_heuristics_see_the_configuration_and_each_other(tune):
 
 def test_equal_configurations_are_one_key():
     assert len({Config({"a": 1, "b": [2]}), Config({"b": [2], "a": 1}), Config({"a": 1})}) == 2
+
+
+def test_stored_results_compile_only_the_winner_and_keep_the_reasons(backend, tune):
+    configs, x = [*CONFIGS, Config({"BLOCK": 128})], np.zeros(64)
+    tune(configs, cache_results=True)[grid](x, 64)
+    knobs.compilation.always_compile = True
+    backend.builds.clear()
+    again = tune(configs, cache_results=True)
+    again[grid](x, 64)
+    assert (backend.builds, again.best_config, x[0]) == (["bump"], CONFIGS[1], 2)
+    assert "too large" in str(again.failures[configs[3]])
+    assert again.configs_timings[configs[3]][0] == math.inf
+
+
+def test_stored_results_are_for_one_format_device_and_list(backend, tune, monkeypatch):
+    hits = []
+    knobs.autotuning.cache = True
+    knobs.autotuning.listener = lambda cache_hit, **_: hits.append(cache_hit)
+    changes = [
+        lambda: None,
+        lambda: monkeypatch.setattr("naiad.runtime.stored_timings.FORMAT_VERSION", 2),
+        lambda: monkeypatch.setattr(backend.HostDriver, "get_device_properties", lambda *_: {}),
+        lambda: monkeypatch.setattr(backend.HostBackend, "version", "2"),
+        lambda: configs.pop(),
+    ]
+    configs = list(CONFIGS)
+    for change in changes:
+        change()
+        for _ in range(2):
+            tune(configs)[grid](np.zeros(64), 64)
+    assert hits == [False, True] * len(changes)
+
+
+def test_a_stored_winner_that_no_longer_compiles_is_tuned_again(tune):
+    @naiad.jit
+    def fill(x, n, LIMIT: tl.constexpr, BLOCK: tl.constexpr):
+        tl.static_assert(BLOCK <= LIMIT)
+        tl.store(x + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK), LIMIT)
+
+    for limit in (32, 16):
+        tuned = tune(kernel=fill, cache_results=True)
+        tuned[grid](x := np.zeros(64), 64, limit)
+        assert (tuned.best_config.kwargs["BLOCK"], set(x)) == (limit, {limit})
+
+
+def test_a_subclass_can_store_its_own_timings(tune):
+    def check(tuner):
+        def bench():
+            tuner.cache["key",] = CONFIGS[2]
+            tuner.configs_timings = {CONFIGS[2]: np.float32(1.5), CONFIGS[0]: [2, 3]}
+
+        return tuner.check_disk_cache(("key",), CONFIGS, bench)
+
+    assert (check(tune()), check(second := tune())) == (False, True)
+    assert second.cache == {("key",): CONFIGS[2]}
+    assert second.configs_timings == {CONFIGS[2]: 1.5, CONFIGS[0]: [2, 3]}
+
+
+@pytest.mark.parametrize("replaced", ["outer", "middle", "inner", "class"])
+def test_a_warm_launch_honours_a_replaced_run(tune, monkeypatch, replaced):
+    inner = make_bump()
+    middle = naiad.heuristics({"n": lambda arguments: len(arguments["x"])})(inner)
+    outer, x, seen = tune(kernel=middle, key=["x"]), np.zeros(64), []
+    outer[grid](x)
+    owner = {"outer": outer, "middle": middle, "inner": inner, "class": type(outer)}[replaced]
+    run = owner.run
+    monkeypatch.setattr(owner, "run", lambda *a, **k: (seen.append(k), run(*a, **k))[1])
+    outer[grid](x)
+    assert ([(k["grid"], k["warmup"]) for k in seen], set(x)) == ([(grid, False)], {2})
+
+
+def test_a_warm_launch_follows_edits_to_the_cache_and_the_configuration(backend, tune):
+    bump, x, hooked = tune([Config({"BLOCK": 8}), Config({"BLOCK": 16})]), np.zeros(64), []
+    bump[grid](x, 64)
+    (key,) = bump.cache
+    chosen = bump.cache[key] = Config({"BLOCK": 64})
+    bump[grid](x, 64)
+    chosen.kwargs["BLOCK"] = 4
+    bump[grid](x, 64)
+    assert [launch.grid[0] for launch in backend.launches[-2:]] == [1, 16]
+    assert bump.best_config is chosen
+    with pytest.raises(ValueError, match="chooses BLOCK"):
+        bump[grid](x, 64, BLOCK=4)
+    chosen.pre_hook = hooked.append
+    bump[grid](x, 64)
+    assert (len(hooked), set(x)) == (1, {4})

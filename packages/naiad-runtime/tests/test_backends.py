@@ -60,6 +60,7 @@ def test_bad_plugins_do_not_stop_the_others(backends):
 
 def test_a_missing_backend_names_its_package(monkeypatch):
     monkeypatch.setattr(registry.Registry, "_entry_points", {})
+    monkeypatch.setitem(sys.modules, "naiad.nvidia", None)
     with pytest.raises(BackendError, match="install the package naiad-nvidia"):
         Registry().for_target("cuda")
 

@@ -24,7 +24,7 @@ def launch_afresh(**options):
 
 
 def stored_files():
-    return sorted(path for path in Path(knobs.cache.dir).rglob("*") if path.is_file())
+    return sorted(path for path in Path(knobs.cache.dir).rglob("*.*") if path.is_file())
 
 
 def test_a_new_function_object_finds_the_stored_kernel(backend):
@@ -163,3 +163,30 @@ def test_racing_processes_agree_and_the_next_one_loads_no_passes(script):
     racers = [program() for _ in range(4)]
     assert [racer.communicate()[0].split()[0] for racer in racers] == ["308.0"] * 4
     assert program().communicate()[0] == "308.0 0 False\n"
+
+
+def test_any_remote_backend_serves_and_its_faults_cost_one_warning(backend, monkeypatch):
+    class Shelf(cache.RemoteCacheBackend):
+        def get(self, filenames):
+            return {name: shelf[self.key, name] for name in filenames if (self.key, name) in shelf}
+
+        def put(self, filename, data):
+            shelf[self.key, filename] = data
+
+    shelf = {}
+    knobs.cache.remote_manager_class, knobs.cache.remote_timeout = Shelf, 200
+    launch_afresh()
+    knobs.cache.dir += "-other"
+    launch_afresh()
+    assert backend.builds == ["add"]
+    shelf = None
+    with pytest.warns(CacheWarning, match="remote cache is unavailable") as heard:
+        launch_afresh()
+        launch_afresh(debug=True)
+    assert (len(heard), len(backend.builds)) == (1, 2)
+
+
+def test_the_cache_unpickles_nothing(monkeypatch):
+    for name in ("load", "loads", "Unpickler"):
+        monkeypatch.setattr(f"pickle.{name}", None)
+    assert launch_afresh().kernel == launch_afresh().kernel

@@ -1,5 +1,6 @@
 import os
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import naiad
 import naiad.language as tl
 from naiad import knobs
+from naiad.cli.knobs import manual_page, show_knobs
 from naiad.compiler.idle_knobs import KnobWarning
 from naiad.runtime.cache import FileCacheManager
 
@@ -41,6 +43,8 @@ def test_setting_reaches_the_environment_and_a_scope_undoes_it():
     [
         ("compilation", "dump_ir", "maybe"),
         ("redis", "port", "-1"),
+        ("cache", "size_limit", "1 gallon"),
+        ("cache", "wait", "nan"),
         ("cache", "manager_class", "no_colon"),
         ("cache", "manager_class", "os:absent"),
         ("cache", "manager_class", "pathlib:Path"),
@@ -141,7 +145,12 @@ def test_fp32_default_chooses_the_precision_of_dot():
 @pytest.mark.parametrize(
     ("variable", "reason"),
     [
-        ("USE_IR_LOC", "locations always name the Python source"),
+        ("USE_IR_LOC", "it must be ttir or ttgir"),
+        ("TRITON_KERNEL_OVERRIDE", "there is no folder"),
+        ("TRITON_REDIS_HOST", "TRITON_REMOTE_CACHE_BACKEND is not set"),
+        ("TRITON_REDIS_PORT", "TRITON_REMOTE_CACHE_BACKEND is not set"),
+        ("NAIAD_REMOTE_CACHE_TIMEOUT", "TRITON_REMOTE_CACHE_BACKEND is not set"),
+        ("LLVM_EXTRACT_DI_LOCAL_VARIABLES", "binaries describe no local variables"),
         ("TRITON_DISABLE_LINE_INFO", "the host backend ignores it"),
     ],
 )
@@ -151,3 +160,46 @@ def test_a_knob_without_effect_says_so(monkeypatch, variable, reason):
     monkeypatch.setenv(variable, "1")
     with pytest.warns(KnobWarning, match=f"{variable} is set but has no effect: {reason}"):
         make_idle()[(1,)](3)
+
+
+def test_a_remote_backend_that_no_manager_uses_says_so():
+    knobs.cache.manager_class = FileCacheManager
+    knobs.cache.remote_manager_class = "naiad.runtime.cache:RedisRemoteCacheBackend"
+    with pytest.warns(KnobWarning, match="TRITON_REMOTE_CACHE_BACKEND .* no RemoteCacheManager"):
+        make_idle()[(1,)](3)
+
+
+@pytest.mark.parametrize("fused", [True, False])
+def test_default_fp_fusion_decides_how_a_product_and_a_sum_round(fused):
+    @naiad.jit
+    def square_less_one(x):
+        tl.store(x, tl.load(x) * tl.load(x) - 1)
+
+    knobs.language.default_fp_fusion = fused
+    square_less_one[(1,)](x := np.array([1 + 2**-13], np.float32))
+    assert x[0] == 2**-12 + fused * 2**-26
+
+
+def test_the_command_gives_each_value_its_source_and_its_help(capsys, monkeypatch):
+    monkeypatch.setenv("TRITON_REDIS_PORT", "many")
+    monkeypatch.setenv("NAIAD_REDIS_PASSWORD", "sesame")
+    knobs.redis.host = "cache.example"
+    assert show_knobs(["redis."]) == 1
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[:4] == [
+        "redis.key_format = triton:{key}:{filename} (default)",
+        "    TRITON_REDIS_KEY_FORMAT: Form of Redis keys",
+        "redis.host = cache.example (python)",
+        "    TRITON_REDIS_HOST: Host of the Redis cache",
+    ]
+    assert lines[4].startswith("redis.port = error: TRITON_REDIS_PORT='many' is not valid")
+    assert lines[6] == "redis.password = hidden (environment)"
+    assert show_knobs(["--set", "key_format", "TRITON_DEBUG"]) == 0
+    assert capsys.readouterr().out == ""
+
+
+def test_the_manuals_page_is_current():
+    page = Path(__file__).parents[3] / "docs" / "knobs.md"
+    assert page.read_text() == manual_page(), "run: naiad knobs --markdown > docs/knobs.md"
+    groups = knobs.all_groups().values()
+    assert all(knob.help for group in groups for knob in group.knob_descriptors.values())

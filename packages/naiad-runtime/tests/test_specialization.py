@@ -267,3 +267,36 @@ def test_a_warm_kernel_follows_knobs_and_their_variables(monkeypatch):
         knobs.language.default_fp_fusion = False
         assert not idle[(1,)](3).metadata.enable_fp_fusion
     assert idle[(1,)](3) is plain
+
+
+def test_editing_a_constexpr_functions_source_recompiles():
+    step = 10
+
+    @naiad.constexpr_function
+    def amount(times=2):
+        return step * times
+
+    @naiad.jit
+    def put(out):
+        tl.store(out, amount())
+
+    original, out, seen = amount.src, np.zeros(1), []
+    for text in (original, original.replace("*", "+"), original):
+        amount._unsafe_update_src(text)
+        put[(1,)](out)
+        seen.append((out[0], amount.cache_key, put.cache_key))
+    assert [value for value, *_ in seen] == [20, 12, 20]
+    assert seen[0] == seen[2]
+    assert set(seen[0]).isdisjoint(seen[1])
+
+
+def test_a_binder_names_and_describes_the_arguments():
+    @naiad.jit(do_not_specialize=["plain"])
+    def kernel(x, one, plain, wide: tl.int64, BLOCK: tl.constexpr = 8):
+        pass
+
+    *_, target, backend, bind = kernel.create_binder()
+    named, kinds, options = bind(np.zeros(4, "f2"), 1, 1, wide=32, num_warps=2)
+    assert (backend.target, list(named), options) == (target, kernel.arg_names, {"num_warps": 2})
+    assert kinds[0][0] == "*fp16"
+    assert kinds[1:] == [("constexpr", 1), ("i32", None), ("i64", "D"), ("constexpr", 8)]

@@ -1,5 +1,6 @@
 """`naiad.testing`, and the small helpers at the top of the package."""
 
+import contextlib
 import contextvars
 
 import ml_dtypes
@@ -75,3 +76,32 @@ def test_an_allocator_belongs_to_its_context():
     assert len(context.run(get_allocator)(8, 16, None)) == 8
     with pytest.raises(RuntimeError, match="set_allocator"):
         contextvars.Context().run(get_allocator)(8, 16, None)
+
+
+def test_do_bench_cudagraph_gives_the_mean_of_a_batch_on_the_host(work):
+    assert naiad.testing.do_bench_cudagraph(work, return_mode="all") == [1000 / 512] * 10
+
+
+def test_do_bench_cudagraph_times_replays_and_not_the_hosts_calls(work, gpu, monkeypatch):
+    capturing = []
+
+    class Graph(list):
+        def replay(self):
+            for _ in self:
+                work()
+
+    @contextlib.contextmanager
+    def capture(graph):
+        capturing.append(graph)
+        yield
+        capturing.pop()
+
+    def launch():
+        for _ in range(5):  # The host is slower than the device.
+            work()
+        for graph in capturing:
+            graph.append("kernel")
+
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
+    monkeypatch.setattr(torch.cuda, "graph", capture)
+    assert naiad.testing.do_bench_cudagraph(launch, quantiles=[0, 1]) == [1000 / 512] * 2

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from naiad.errors import CompilationError, NaiadError, TritonError
     from naiad.frontend import constexpr_function
     from naiad.language.core import aggregate, must_use_result
+    from naiad.runtime._async_compile import AsyncCompileMode, FutureKernel
     from naiad.runtime.allocation import set_allocator
     from naiad.runtime.arithmetic import cdiv, next_power_of_2
     from naiad.runtime.autotuner import Config, autotune, heuristics
@@ -25,8 +26,10 @@ if TYPE_CHECKING:
     from naiad.runtime.tensors import MockTensor, TensorWrapper, reinterpret
 
 __all__ = [
+    "AsyncCompileMode",
     "CompilationError",
     "Config",
+    "FutureKernel",
     "InterpreterError",
     "JITFunction",
     "KernelInterface",
@@ -53,6 +56,7 @@ _NAMES_BY_MODULE = {
     "errors": ("CompilationError", "NaiadError", "TritonError"),
     "frontend": ("constexpr_function",),
     "language.core": ("aggregate", "must_use_result"),
+    "runtime._async_compile": ("AsyncCompileMode", "FutureKernel"),
     "runtime.allocation": ("set_allocator",),
     "runtime.arithmetic": ("cdiv", "next_power_of_2"),
     "runtime.autotuner": ("Config", "autotune", "heuristics"),

@@ -64,7 +64,8 @@ class Dependent:
 def is_own(value: Any) -> bool:
     """Whether naiad or Python itself defines a function, class or module."""
     module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-    return (module or "").partition(".")[0] in ("naiad", "builtins", "math")
+    # Under the alias, the language's own names say that they come from `triton`.
+    return (module or "").partition(".")[0] in ("naiad", "triton", "builtins", "math")
 
 
 def _class_namespace(owner: type) -> dict[str, Any]:
@@ -154,7 +155,7 @@ class Scan:
         if isinstance(value, set | frozenset):
             return f"set({sorted(map(constant_key, value))})"
         if isinstance(value, ConstexprFunction):
-            return self.key(value.fn)
+            return self.key(value.fn if is_own(value) else self.bind(vars(value), "fn"))
         if isinstance(value, staticmethod | classmethod):
             return self.key(value.__func__)
         if isinstance(value, property):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 from collections.abc import Callable
-from types import MethodType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from naiad.frontend.source import Source
@@ -27,6 +28,33 @@ class ConstexprFunction:
     @functools.cached_property
     def src(self) -> str:
         return Source.of(self.fn).text
+
+    @property
+    def cache_key(self) -> str:
+        """Changes with the function's code and with all that it reaches."""
+        from naiad.frontend.dependencies import Scan
+
+        scan = Scan()
+        return scan.finish(scan.key(self)).key
+
+    def _unsafe_update_src(self, new_src: str) -> None:
+        """Replace the body. The function keeps its globals, its closure and its defaults."""
+        old = self.fn
+        cells = dict(zip(old.__code__.co_freevars, old.__closure__ or (), strict=True))
+        # Within a function that has those names, the new code finds them in cells too.
+        module: Any = ast.parse(f"def enclosing({', '.join(cells)}): pass")
+        definition = module.body[0].body[0] = ast.parse(new_src).body[0]
+        if not isinstance(definition, ast.FunctionDef):
+            raise TypeError("a function's source must start with `def`")
+        if definition.name not in cells:
+            module.body[0].body.insert(0, ast.parse(f"global {definition.name}").body[0])
+        code = compile(module, old.__code__.co_filename, "exec")
+        for name in ("enclosing", definition.name):
+            code = next(c for c in code.co_consts if isinstance(c, CodeType) and c.co_name == name)
+        closure = tuple(cells[name] for name in code.co_freevars)
+        new = FunctionType(code, old.__globals__, old.__name__, old.__defaults__, closure)
+        new.__kwdefaults__, new.__qualname__ = old.__kwdefaults__, old.__qualname__
+        self.fn, self.src = new, new_src
 
     def __call__(self, /, *args: Any, _semantic: Any = None, **kwargs: Any) -> Any:
         result = self.fn(*map(_plain, args), **{name: _plain(v) for name, v in kwargs.items()})

@@ -6,7 +6,6 @@ llvmlite can neither list the names nor say what one implies. So the tables here
 
 from __future__ import annotations
 
-import difflib
 import functools
 from dataclasses import dataclass
 
@@ -123,6 +122,8 @@ def named_target(cpu: str, attributes: str = "") -> Target:
     if features is None and cpu == host.cpu and not attributes:
         return host
     if features is None:
+        import difflib
+
         close = difflib.get_close_matches(cpu, PROCESSORS)
         advice = f"did you mean {' or '.join(close)}?" if close else f"use {', '.join(PROCESSORS)}"
         raise LLVMError(f"unknown processor {cpu!r}; {advice}")

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from naiad.backends.compiler import BaseBackend
@@ -66,6 +68,11 @@ class Registry(MutableMapping[str, Plugin]):
         return self._loaded[name]
 
     def _load(self, name: str) -> Plugin:
+        # Reading every package's entry points costs more than all else in a first launch.
+        if name in _DISTRIBUTIONS and "_entry_points" not in vars(self):
+            with contextlib.suppress(Exception):  # The entry point's failure says more.
+                own: Plugin = import_module(f"naiad.{name}").plugin
+                return own
         point = self._entry_points.get(name)
         if point is None:
             if name in _DISTRIBUTIONS:

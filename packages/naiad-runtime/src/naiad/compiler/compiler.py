@@ -7,8 +7,9 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 from naiad import knobs
 from naiad.backends import BackendError, BaseBackend, GPUTarget, Options, backends
@@ -18,8 +19,20 @@ from naiad.compiler.idle_knobs import warn_of_idle_knobs
 from naiad.compiler.source import ASTSource, IRSource, Source
 from naiad.ir.errors import CompilationError
 from naiad.runtime import locks
-from naiad.runtime.cache import digest, load_entry, store_entry, triton_key
+from naiad.runtime.cache import (
+    Entry,
+    FileCacheManager,
+    claim_entry,
+    digest,
+    load_entry,
+    store_entry,
+    triton_key,
+)
 from naiad.runtime.driver import driver
+
+if TYPE_CHECKING:
+    from naiad.compiler.stages import Job, Product
+    from naiad.ir import Function
 
 __all__ = [
     "ASTSource",
@@ -78,7 +91,12 @@ def get_cache_key(src: Source, backend: BaseBackend, options: Options) -> str:
     files = [path for _, path in backend.significant_options(options).get("extern_libs", ())]
     files += [options.ir_override] if options.ir_override else []
     contents = [_file_digest(path) for path in files]
-    stored = knobs.compilation.store_binary_only
+    settings = knobs.compilation
+    # Such locations name a file in the cache.
+    stored = (
+        settings.store_binary_only,
+        settings.use_ir_loc and (settings.use_ir_loc, knobs.cache.dir),
+    )
     compiler = triton_key(), backend.hash()
     return digest(_request_key(src, backend, options), compiler, contents, stored)
 
@@ -96,8 +114,12 @@ def compile(
         src = IRSource(src)
     if not isinstance(src, Source):
         raise TypeError(f"compile needs an ASTSource or an IRSource, got {type(src).__name__}")
-    backend = make_backend(target or driver.active.get_current_target())
-    given = dict(options or {})
+    if src.target and target and target != src.target:
+        raise ValueError(f"the {src.stage} of {src.name} is for {src.target}, not for {target}")
+    backend = make_backend(target or src.target or driver.active.get_current_target())
+    fields = dataclasses.fields(backend.options_class)
+    given = {each.name: src.metadata[each.name] for each in fields if each.name in src.metadata}
+    given.update(options or {})
     check_option_names(src.name, backend, given)
     given["debug"] = given.get("debug") or getattr(src.fn, "debug", False)
     try:
@@ -112,43 +134,118 @@ def drop_compiler_frames(error: CompilationError) -> None:
         error.__traceback__ = None
 
 
-def build(src: Source, backend: BaseBackend, options: Options) -> CompiledKernel:
-    with locks.compiling:
+class Build:
+    """One kernel on its way from the source or the cache. Its methods need `locks.compiling`."""
+
+    def __init__(self, src: Source, backend: BaseBackend, options: Options) -> None:
         warn_of_idle_knobs(backend)
-        start = time.perf_counter_ns()
-        key = get_cache_key(src, backend, options)
-        stem = src.name[:_LONGEST_FILE_STEM]
+        self._start = time.perf_counter_ns()
+        self.src, self.backend, self.options = src, backend, options
+        self.key = get_cache_key(src, backend, options)
+        self._stem = src.name[:_LONGEST_FILE_STEM]
         settings = knobs.compilation
         # No key can cover what a hook or an edited file does.
         is_foreign = settings.override or knobs.runtime.add_stages_inspection_hook is not None
-        must_build = is_foreign or settings.always_compile or settings.dump_ir
-        entry = None if must_build else load_entry(key, stem)
-        if entry:
-            metadata, asm, paths = entry
-            times = knobs.CompileTimes(_microseconds_since(start), [], 0)
+        self._writes_cache = not is_foreign
+        self.reads_cache = not (is_foreign or settings.always_compile or settings.dump_ir)
+        self.error: Exception | None = None
+        self._entry: Entry | None = None
+        self._was_found = False
+        self._times = knobs.CompileTimes(0, [], 0)
+
+    @property
+    def is_done(self) -> bool:
+        return self._entry is not None or self.error is not None
+
+    @contextmanager
+    def keeping_errors(self) -> Iterator[None]:
+        """Keep the block's error for whoever asks for the kernel."""
+        try:
+            yield
+        except Exception as error:  # noqa: BLE001
+            if isinstance(error, CompilationError):
+                drop_compiler_frames(error)
+            self.error = self.error or error
+
+    def find(self) -> bool:
+        """Look in the cache."""
+        if self.reads_cache and (entry := load_entry(self.key, self._stem)):
+            self._entry, self._was_found = entry, True
+            self._times = knobs.CompileTimes(_microseconds_since(self._start), [], 0)
+        return self._was_found
+
+    def lower(self) -> Job:
+        """Run the frontend."""
+        from naiad.compiler.stages import Job
+
+        src, backend, options = self.src, self.backend, self.options
+        start = time.perf_counter_ns()
+        first: Function | str
+        if isinstance(src, IRSource) and src.stage != "ttir":
+            first = src.text
         else:
-            from naiad.compiler.stages import run_stages
+            first = src.lower(backend, options)
+            first.facts = dict(zip(first.body.arguments, src.facts(backend), strict=True))
+        metadata = {"shared": 0, **src.metadata, **vars(options), "name": src.name}
+        metadata.update(hash=self.key, cluster_dims=(options.num_ctas, 1, 1))
+        # Unlike the cache's key, this survives an edit to the compiler.
+        folder = _request_key(src, backend, options)[:32]
+        stored_stem = os.path.join(FileCacheManager(self.key).cache_dir, self._stem)
+        self._times = knobs.CompileTimes(_microseconds_since(start), [], 0)
+        return Job(src.stage, first, options, metadata, f"{folder}/{self._stem}", stored_stem)
 
-            function = src.lower(backend, options)
-            function.facts = dict(zip(function.body.arguments, src.facts(backend), strict=True))
-            frontend_time = _microseconds_since(start)
-            metadata = {"name": src.name, "hash": key, "shared": 0, **vars(options)}
-            metadata["cluster_dims"] = options.num_ctas, 1, 1
-            # Unlike the cache's key, this survives an edit to the compiler.
-            folder = _request_key(src, backend, options)[:32]
-            asm, stage_times = run_stages(function, backend, options, metadata, f"{folder}/{stem}")
-            start = time.perf_counter_ns()
-            metadata = json.loads(json.dumps(metadata))  # The same types as from the cache.
-            paths = {} if is_foreign else store_entry(key, stem, metadata, asm)
-            times = knobs.CompileTimes(frontend_time, stage_times, _microseconds_since(start))
+    def store(self, product: Product) -> None:
+        start = time.perf_counter_ns()
+        metadata = json.loads(json.dumps(product.metadata))  # The same types as from the cache.
+        paths = {}
+        if self._writes_cache:
+            paths = store_entry(self.key, self._stem, metadata, product.asm)
+        self._entry = Entry(metadata, product.asm, paths)
+        frontend_time = self._times.ir_initialization
+        self._times = knobs.CompileTimes(frontend_time, product.times, _microseconds_since(start))
 
-    ignored = {name: getattr(options, name, None) for name in backend.ignored_options}
-    metadata |= ignored | {"target": backend.target}
-    if listener := settings.listener:
-        listener(
-            src=src, metadata=metadata, metadata_group=paths, times=times, cache_hit=bool(entry)
-        )
-    return CompiledKernel(src, backend, options, metadata, asm, paths)
+    def run(self) -> None:
+        """Do whatever is left in this process, unless another with the same cache is at it."""
+        if self.is_done:
+            return
+        # A build that has waited may meet other knobs, and so belong under another key.
+        self.key = get_cache_key(self.src, self.backend, self.options)
+        from naiad.compiler.stages import run_stages
+
+        release = claim_entry(self.key, knobs.cache.wait) if self.reads_cache else None
+        try:
+            if not self.find():
+                self.store(run_stages(self.lower(), self.backend))
+        finally:
+            if release:
+                release()
+
+    def kernel(self) -> CompiledKernel:
+        """The result of a build that is done. The listener hears of it."""
+        if self.error:
+            raise self.error
+        assert self._entry is not None
+        metadata, asm, paths = self._entry
+        src, backend, options = self.src, self.backend, self.options
+        ignored = {name: getattr(options, name, None) for name in backend.ignored_options}
+        metadata |= ignored | {"target": backend.target}
+        if listener := knobs.compilation.listener:
+            listener(
+                src=src,
+                metadata=metadata,
+                metadata_group=paths,
+                times=self._times,
+                cache_hit=self._was_found,
+            )
+        return CompiledKernel(src, backend, options, metadata, asm, paths)
+
+
+def build(src: Source, backend: BaseBackend, options: Options) -> CompiledKernel:
+    with locks.compiling:
+        pending = Build(src, backend, options)
+        if not pending.find():
+            pending.run()
+    return pending.kernel()
 
 
 def _microseconds_since(start: int) -> int:

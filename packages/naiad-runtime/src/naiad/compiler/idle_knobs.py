@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -14,15 +15,10 @@ class KnobWarning(RuntimeWarning):
     """A knob is set, and changes nothing."""
 
 
-_NO_REMOTE_CACHE = "naiad has no remote cache"
 _NO_C_BUILDS = "naiad builds no C code"
 _UNSUPPORTED = {
-    "runtime.interpret": "naiad has no interpreter, so kernels are compiled",
-    "compilation.use_ir_loc": "locations always name the Python source",
     "compilation.dump_ir_extract_di_local_variables": "binaries describe no local variables",
     "compilation.instrumentation_mode": "naiad has no instrumentation",
-    "cache.remote_manager_class": _NO_REMOTE_CACHE,
-    "redis": _NO_REMOTE_CACHE,
     "build.cudacrt_path": _NO_C_BUILDS,
     "build.cudart_path": _NO_C_BUILDS,
     "build.impl": _NO_C_BUILDS,
@@ -38,7 +34,26 @@ def _set_knobs() -> Iterator[tuple[str, str, str]]:
         yield "build", "impl", "knobs.build.impl"
 
 
+def _why_remote_is_idle(group: str) -> str | None:
+    from naiad.runtime.remote_cache import RemoteCacheManager
+
+    manager = knobs.cache.manager_class
+    if not knobs.cache.remote_manager_class:
+        return "TRITON_REMOTE_CACHE_BACKEND is not set"
+    if group == "cache" and manager and not issubclass(manager, RemoteCacheManager):
+        return "TRITON_CACHE_MANAGER names a class that is no RemoteCacheManager"
+    return None
+
+
 def _why_idle(group: str, name: str, backend: BaseBackend) -> str | None:
+    if group == "redis" or (group == "cache" and name.startswith("remote_")):
+        return _why_remote_is_idle(group)
+    if name == "use_ir_loc":
+        stages = ["ttir"] if backend.target.backend == "cpu" else ["ttir", "ttgir"]
+        is_known = knobs.compilation.use_ir_loc in stages
+        return None if is_known else f"it must be {' or '.join(stages)} for this target"
+    if name == "override" and not os.path.isdir(knobs.cache.override_dir):
+        return f"there is no folder {knobs.cache.override_dir}"
     if group in ("nvidia", "amd") and group not in backends:
         return f"the package naiad-{group} is not installed"
     if group == "proton" and find_spec("naiad.profiler") is None:

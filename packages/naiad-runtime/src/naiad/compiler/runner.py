@@ -121,9 +121,9 @@ class Runner:
             raise TypeError(f"{kernel.name}() is given a descriptor of another rank")
 
     def _has_source(self) -> bool:
-        """PyTorch strips the function from a kernel that it pickles."""
-        function = self.kernel.src.fn
-        return function is None or function.fn is not None
+        """PyTorch strips the function from a kernel that it pickles, and a late stage has none."""
+        src = self.kernel.src
+        return src.stage == "ttir" and (src.fn is None or src.fn.fn is not None)
 
     def _keeps_promises(self, call: Call) -> bool:
         src, backend = self.kernel.src, self.kernel.backend

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
 from naiad import frontend, ir, knobs
@@ -28,6 +29,18 @@ def symbol_for(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_]|^(?=\d)|^$", "_", name)
 
 
+def frontend_options(backend: BaseBackend, options: Options) -> frontend.Options:
+    wanted = {member.name for member in dataclasses.fields(frontend.Options)}
+    # An option that is not in the key must not reach the code.
+    significant = backend.significant_options(options)
+    return frontend.Options(
+        **{name: value for name, value in significant.items() if name in wanted},
+        allow_non_constexpr_globals=knobs.compilation.allow_non_constexpr_globals,
+        front_end_debugging=knobs.compilation.front_end_debugging,
+        target=backend.target,
+    )
+
+
 class Source(ABC):
     """What `compile` takes."""
 
@@ -38,6 +51,10 @@ class Source(ABC):
     signature: dict[str, Any]
     constants: dict[Path, Any]
     attrs: dict[Path, list[Sequence[Any]]]
+    #: The stage that it gives. Any later one than "ttir" is made for a target, and has metadata.
+    stage = "ttir"
+    target: GPUTarget | None = None
+    metadata: Mapping[str, Any] = MappingProxyType({})
 
     @abstractmethod
     def hash(self) -> str:
@@ -142,15 +159,7 @@ class ASTSource(Source):
     def lower(self, backend: BaseBackend, options: Options) -> Function:
         function, self.lowered = self.lowered, None
         if function is None:
-            wanted = {member.name for member in dataclasses.fields(frontend.Options)}
-            # An option that is not in the key must not reach the code.
-            significant = backend.significant_options(options)
-            settings = frontend.Options(
-                **{name: value for name, value in significant.items() if name in wanted},
-                allow_non_constexpr_globals=knobs.compilation.allow_non_constexpr_globals,
-                front_end_debugging=knobs.compilation.front_end_debugging,
-                target=backend.target,
-            )
+            settings = frontend_options(backend, options)
             function = frontend.lower(self.fn, self.signature, self.constants, {}, settings)
             function.name = self.name
         return function
@@ -169,26 +178,35 @@ class ASTSource(Source):
         return context.module_of(self, self.lower(make_backend(target), options))
 
 
-def read_function(path: str | os.PathLike[str]) -> Function:
-    with open(path, encoding="utf-8") as file:
-        return ir.parse_function(file.read(), os.fspath(path))
+def _read_metadata(path: str) -> Mapping[str, Any]:
+    beside = f"{os.path.splitext(path)[0]}.json"
+    try:
+        with open(beside, "rb") as file:
+            metadata: dict[str, Any] = json.load(file)
+    except (FileNotFoundError, ValueError) as error:
+        raise ValueError(
+            f"{path} needs the metadata that TRITON_KERNEL_DUMP=1 writes beside it, or "
+            f"IRSource(path, metadata=kernel.metadata); {beside} cannot be read: {error}"
+        ) from None
+    return metadata
 
 
 class IRSource(Source):
-    """A function in the tile IR, or a `.ttir` file that holds its text.
+    """A function in the tile IR, or a file that holds the text stage that its extension names.
 
-    Its parameters are the function's arguments, and its facts are the promises.
+    Its parameters are the function's arguments, and its facts are the promises. A stage after
+    "ttir" also needs the `metadata` of the kernel that it came from, which gives its arguments,
+    target and options. By default that is read from the `.json` file that a dump leaves beside it.
     """
 
-    def __init__(self, source: Function | str | os.PathLike[str]) -> None:
+    def __init__(self, source: Function | str | os.PathLike[str], *, metadata: Any = None) -> None:
         if isinstance(source, Function):
             ir.verify(source)
             function = source
-        elif os.fspath(source).endswith(".ttir"):
-            function = read_function(source)
         else:
-            raise ValueError(f"only a .ttir file can be compiled, got {os.fspath(source)!r}")
-        self.text = ir.print_function(function, locations=True)
+            function = self._read(os.fspath(source), metadata)
+        if self.stage == "ttir":
+            self.text = ir.print_function(function, locations=True)
         self.name = symbol_for(function.name)
         self.signature, self.constants, self.attrs = {}, {}, {}
         for position, argument in enumerate(function.body.arguments):
@@ -202,8 +220,27 @@ class IRSource(Source):
                 (ALIAS_GROUP, facts.alias_group),
             ]
 
+    def _read(self, path: str, metadata: Any) -> Function:
+        """Gives the function, which for a later stage is only its declaration."""
+        self.stage = os.path.splitext(path)[1].removeprefix(".")
+        with open(path, encoding="utf-8") as file:
+            try:
+                self.text = file.read()
+            except UnicodeDecodeError:
+                raise ValueError(f"only a text stage can be compiled, and {path} is none") from None
+        if self.stage == "ttir":
+            return ir.parse_function(self.text, path)
+        given = _read_metadata(path) if metadata is None else metadata
+        given = dict(given._asdict() if hasattr(given, "_asdict") else given)
+        if not {"declaration", "target"} <= given.keys():
+            raise ValueError(f"the metadata of {path} is not that of a kernel that naiad compiled")
+        target = given.pop("target")
+        self.target = target if isinstance(target, GPUTarget) else GPUTarget(**target)
+        self.metadata = given | {"source_path": os.path.abspath(path)}
+        return ir.parse_function(given["declaration"])
+
     def hash(self) -> str:
-        return digest(self.text)
+        return digest(self.stage, self.text, json.dumps(dict(self.metadata), sort_keys=True))
 
     def lower(self, backend: BaseBackend, options: Options) -> Function:
         function = ir.parse_function(self.text)

@@ -2,21 +2,40 @@
 
 from __future__ import annotations
 
+import dataclasses
+import json
 import os
 import time
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from naiad import ir, knobs
 from naiad.backends import BaseBackend, Options, Stage
-from naiad.compiler.source import read_function
 from naiad.ir.errors import InternalError, NaiadError
 from naiad.ir.origins import written_arguments
 from naiad.ir.passes import optimize
 from naiad.runtime.cache import write_atomically
 
 Result = ir.Function | str | bytes
+
+
+class Job(NamedTuple):
+    #: The IR before any pass if `stage` is "ttir", and otherwise that stage's text.
+    stage: str
+    start: ir.Function | str
+    options: Options
+    metadata: dict[str, Any]
+    #: The path of the kernel's files, less the extension, within the dump and override folders.
+    stem: str
+    #: The same in the disk cache, from the root.
+    stored_stem: str
+
+
+class Product(NamedTuple):
+    metadata: dict[str, Any]
+    #: Each stage's text or bytes, and its time in microseconds.
+    asm: dict[str, str | bytes]
+    times: list[tuple[str, int]]
 
 
 def _make_ttir(options: Options, function: ir.Function, metadata: dict[str, Any]) -> ir.Function:
@@ -50,11 +69,17 @@ def _find_override(stage: str, options: Options, stem: str) -> str | None:
 
 
 def _read_like(original: Result, path: str) -> Result:
+    with open(path, "rb") as file:
+        content = file.read()
     if isinstance(original, bytes):
-        return Path(path).read_bytes()
+        return content
     if isinstance(original, str):
-        return Path(path).read_text(encoding="utf-8")
-    function = read_function(path)
+        return content.decode()
+    return _parse_like(original, content.decode(), path)
+
+
+def _parse_like(original: ir.Function, text: str, path: str) -> ir.Function:
+    function = ir.parse_function(text, path)
     if function.name != original.name or _types(function) != _types(original):
         raise NaiadError(
             f"{path} must keep the kernel's name and argument types, "
@@ -71,38 +96,79 @@ def _render(result: Result, locations: bool = False) -> str | bytes:
     return result if isinstance(result, str | bytes) else ir.print_function(result, locations)
 
 
-def run_stages(
-    function: ir.Function,
-    backend: BaseBackend,
-    options: Options,
-    metadata: dict[str, Any],
-    stem: str,
-) -> tuple[dict[str, str | bytes], list[tuple[str, int]]]:
-    """Each stage's text or bytes, and its time in microseconds.
+def _locate_in_own_text(function: ir.Function, path: str) -> None:
+    """Give each op the line on which it is printed, in place of its line of Python."""
+    ops = list(function.body.walk())
+    for op in ops:
+        op.location = ir.Location("op", 1)
+    function.location = ir.Location(path, 1, function=function.name)
+    marked = ir.print_function(function, locations=True).splitlines()
+    plain = ir.print_function(function).splitlines()
+    numbers = (number for number in range(1, len(plain)) if marked[number] != plain[number])
+    for op, number in zip(ops, numbers, strict=True):
+        line = plain[number]
+        op.location = ir.Location(
+            path, number + 1, len(line) - len(line.lstrip()), len(line), function.name
+        )
 
-    `stem` is the path, without an extension, of the kernel's files in the dump and override folders.
-    """
-    asm: dict[str, str | bytes] = {}
-    times = []
-    result: Any = function
-    metadata["overridden"] = []
-    for name, stage in _list_stages(backend, options).items():
+
+def _describe_arguments(function: ir.Function, metadata: dict[str, Any]) -> None:
+    arguments = function.body.arguments
+    metadata["argument_types"] = _types(function)
+    metadata["argument_names"] = [argument.name for argument in arguments]
+    metadata["written_arguments"] = sorted(written_arguments(function))
+    bodiless = ir.Function(function.name, ir.Region(arguments), function.facts)
+    metadata["declaration"] = ir.print_function(bodiless)
+
+
+def _resume(job: Job, backend: BaseBackend, stages: dict[str, Stage]) -> dict[str, Stage]:
+    """The stages from the job's on. The first just reads the text."""
+    names, path = list(stages), job.metadata["source_path"]
+    if job.stage not in names or job.stage == backend.binary_ext:
+        raise ValueError(f"{path} must end in a text stage's name: {', '.join(names[:-1])}")
+
+    def read(text: str, metadata: dict[str, Any]) -> Result:
+        metadata["overridden"].append(job.stage)
+        if job.stage not in metadata["ir_stages"]:
+            return text
+        function = _parse_like(ir.parse_function(metadata["declaration"]), text, path)
+        metadata["written_arguments"] = sorted(written_arguments(function))
+        return function
+
+    return {job.stage: read} | {name: stages[name] for name in names[names.index(job.stage) + 1 :]}
+
+
+def run_stages(job: Job, backend: BaseBackend) -> Product:
+    settings = knobs.compilation
+    stages = _list_stages(backend, job.options)
+    # `ir_stages` lists those whose text is the tile IR's.
+    metadata = {"ir_stages": [], **job.metadata, "overridden": []}
+    if job.stage != "ttir":
+        stages = _resume(job, backend, stages)
+    product = Product(metadata, {}, [])
+    dumped = os.path.join(knobs.cache.dump_dir, job.stem)
+    result: Any = job.start
+    for name, stage in stages.items():
         start = time.perf_counter_ns()
         try:
             result = stage(result, metadata)
         except ir.IRError as error:
-            raise InternalError(f"stage {name} of {function.name}: {error}") from error
-        if knobs.compilation.dump_ir:
-            path = os.path.join(knobs.cache.dump_dir, f"{stem}.{name}")
-            write_atomically(path, _render(result, locations=True))
-        if override := _find_override(name, options, stem):
+            raise InternalError(f"stage {name} of {metadata['name']}: {error}") from error
+        if settings.dump_ir:
+            write_atomically(f"{dumped}.{name}", _render(result, locations=True))
+        if override := _find_override(name, job.options, job.stem):
             result = _read_like(result, override)
             metadata["overridden"].append(name)
         if name == "ttir":
-            metadata["argument_types"] = _types(result)
-            metadata["argument_names"] = [argument.name for argument in result.body.arguments]
-            metadata["written_arguments"] = sorted(written_arguments(result))
-        if name == backend.binary_ext or not knobs.compilation.store_binary_only:
-            asm[name] = _render(result)
-        times.append((name, (time.perf_counter_ns() - start) // 1000))
-    return asm, times
+            _describe_arguments(result, metadata)
+        if isinstance(result, ir.Function):
+            metadata["ir_stages"] = sorted({*metadata["ir_stages"], name})
+            if name == settings.use_ir_loc:
+                _locate_in_own_text(result, f"{job.stored_stem}.{name}")
+        if name in (backend.binary_ext, settings.use_ir_loc) or not settings.store_binary_only:
+            product.asm[name] = _render(result)
+        product.times.append((name, (time.perf_counter_ns() - start) // 1000))
+    if settings.dump_ir:
+        described = metadata | {"target": dataclasses.asdict(backend.target)}
+        write_atomically(f"{dumped}.json", json.dumps(described, indent=1))
+    return product

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ from importlib import import_module
 from typing import Any, Generic, Self, TypeVar, overload
 
 T = TypeVar("T")
+
+_MOST_SECONDS = 86400
 
 #: Nonzero once a knob or hook has changed. The native dispatcher polls and clears it.
 changed = bytearray(b"\x01")
@@ -30,7 +33,7 @@ class Env:
 env = Env()
 
 
-def _write_variable(variable: str, text: str | None) -> None:
+def write_variable(variable: str, text: str | None) -> None:
     if text is None:
         os.environ.pop(variable, None)
     else:
@@ -40,16 +43,23 @@ def _write_variable(variable: str, text: str | None) -> None:
 class Knob(Generic[T]):
     """An attribute that reads as the value set in Python, else the variable, else the default.
 
-    A callable default is given the knob's group. A `latched` knob reads its variable once, and
-    again at `refresh_knobs()`.
+    A callable default is given the knob's group, and `shown` describes it. A `latched` knob reads
+    its variable once, and again at `refresh_knobs()`.
     """
 
     name: str
 
     def __init__(
-        self, key: str, default: T | Callable[[Any], T], help: str = "", *, latched: bool = False
+        self,
+        key: str,
+        default: T | Callable[[Any], T],
+        help: str = "",
+        *,
+        latched: bool = False,
+        shown: str = "",
     ) -> None:
         self.key = key
+        self.shown = shown
         self.default = default
         self.help = help
         self.latched = latched
@@ -74,6 +84,13 @@ class Knob(Generic[T]):
         if self.name in vars(group):
             return "python"
         return "environment" if self._text() else "default"
+
+    def text(self, group: base_knobs) -> str | None:
+        """What the variable must hold to give another process the same value."""
+        if self.name not in vars(group):
+            return self._text()
+        value = vars(group)[self.name]
+        return None if value is None else self.spell(value)
 
     def _text(self) -> str | None:
         return self._latched_text if self.latched else os.environ.get(self.key)
@@ -109,7 +126,7 @@ class Knob(Generic[T]):
         unset = value is None or value == ""
         vars(group)[self.name] = None if unset else self._accept(value)
         if sys.modules["naiad.knobs"].propagate_env:
-            _write_variable(self.key, None if unset else self.spell(value))
+            write_variable(self.key, None if unset else self.spell(value))
 
     def __delete__(self, group: base_knobs) -> None:
         vars(group).pop(self.name, None)
@@ -147,6 +164,25 @@ class env_int(Knob[int]):
         if not text.strip().isdecimal():
             raise ValueError("expected a whole number that is not negative")
         return int(text)
+
+
+class env_seconds(Knob[float]):
+    def parse(self, text: str) -> float:
+        if not 0 <= float(text) <= _MOST_SECONDS:
+            raise ValueError(f"expected a number of seconds from 0 to {_MOST_SECONDS}")
+        return float(text)
+
+
+def parse_size(text: str) -> int:
+    """The bytes in a size such as "500M" or "1.5GiB". Units are powers of 1024."""
+    size = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) ?(?:([KMGT])I?)?B?", text.strip().upper())
+    if size is None:
+        raise ValueError("expected a size such as 500M or 2G")
+    return int(float(size[1]) * (1 << 10 * " KMGT".index(size[2] or " ")))
+
+
+class env_size(Knob[int]):
+    parse = staticmethod(parse_size)
 
 
 class _OptionalKnob(Knob[T | None]):
@@ -239,5 +275,5 @@ class base_knobs:
             vars(self).clear()
             vars(self).update(attributes)
             for variable, text in variables.items():
-                _write_variable(variable, text)
+                write_variable(variable, text)
             note_change()

@@ -11,6 +11,8 @@ from naiad.knobs.descriptors import (
     env_int,
     env_opt_bool,
     env_opt_str,
+    env_seconds,
+    env_size,
     env_str,
 )
 from naiad.knobs.hooks import Hook, HookChain
@@ -32,30 +34,63 @@ class redis_knobs(base_knobs):
     key_format = env_str("TRITON_REDIS_KEY_FORMAT", "triton:{key}:{filename}", "Form of Redis keys")
     host = env_str("TRITON_REDIS_HOST", "localhost", "Host of the Redis cache")
     port = env_int("TRITON_REDIS_PORT", 6379, "Port of the Redis cache")
+    password = env_opt_str("NAIAD_REDIS_PASSWORD", "Password of the Redis cache")
 
 
 class cache_knobs(base_knobs):
     home_dir = env_str(
-        "TRITON_HOME", lambda _: os.path.expanduser("~/"), "Folder that holds `.triton`"
+        "TRITON_HOME",
+        lambda _: os.path.expanduser("~/"),
+        "Folder that holds `.triton`",
+        shown="`~`",
     )
     dir = env_str(
-        "TRITON_CACHE_DIR", lambda cache: cache.get_triton_dir("cache"), "Folder of the disk cache"
+        "TRITON_CACHE_DIR",
+        lambda cache: cache.get_triton_dir("cache"),
+        "Folder of the disk cache",
+        shown="`<home>/.triton/cache`",
     )
     dump_dir = env_str(
-        "TRITON_DUMP_DIR", lambda cache: cache.get_triton_dir("dump"), "Folder of dumped stages"
+        "TRITON_DUMP_DIR",
+        lambda cache: cache.get_triton_dir("dump"),
+        "Folder of dumped stages",
+        shown="`<home>/.triton/dump`",
     )
     override_dir = env_str(
         "TRITON_OVERRIDE_DIR",
         lambda cache: cache.get_triton_dir("override"),
         "Folder of stages that replace the compiler's",
+        shown="`<home>/.triton/override`",
     )
     manager_class = env_class("TRITON_CACHE_MANAGER", "CacheManager", "Class that stores kernels")
     remote_manager_class = env_class(
         "TRITON_REMOTE_CACHE_BACKEND", "RemoteCacheBackend", "Class that stores kernels remotely"
     )
+    size_limit = env_size(
+        "NAIAD_CACHE_SIZE",
+        1 << 30,
+        "Bytes that the disk cache may take; 0 for no bound",
+        shown="`1G`",
+    )
+    wait = env_seconds(
+        "NAIAD_CACHE_WAIT", 30, "Seconds to wait for another process that compiles the same kernel"
+    )
+    remote_timeout = env_seconds(
+        "NAIAD_REMOTE_CACHE_TIMEOUT",
+        2,
+        "Seconds that the remote cache has to find or store a kernel",
+    )
 
     def get_triton_dir(self, dirname: str) -> str:
         return os.path.join(self.home_dir, ".triton", dirname)
+
+
+def _spare_cores(_: base_knobs) -> int:
+    """The ranks that `torchrun` starts on one machine share its cores."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
+    share = (cores or 1) // max(int(ranks) if ranks.isdecimal() else 1, 1)
+    return max(min(share, 16) - 1, 0)
 
 
 class compilation_knobs(base_knobs):
@@ -68,7 +103,9 @@ class compilation_knobs(base_knobs):
         "TRITON_STORE_BINARY_ONLY", help="Cache only the binary and its metadata"
     )
     always_compile = env_bool("TRITON_ALWAYS_COMPILE", help="Never read the disk cache")
-    use_ir_loc = env_opt_str("USE_IR_LOC", "Stage whose lines replace the source's in locations")
+    use_ir_loc = env_opt_str(
+        "USE_IR_LOC", "`ttir` or `ttgir`: report that stage's lines, not Python's"
+    )
     enable_asan = env_bool("TRITON_ENABLE_ASAN", help="Make a load out of bounds an error")
     disable_line_info = env_bool(
         "TRITON_DISABLE_LINE_INFO", help="Leave source lines out of binaries"
@@ -82,12 +119,19 @@ class compilation_knobs(base_knobs):
     instrumentation_mode = env_str(
         "TRITON_INSTRUMENTATION_MODE", "", "Instrumentation to compile in", latched=True
     )
+    workers = env_int(
+        "NAIAD_COMPILE_WORKERS",
+        _spare_cores,
+        "Processes that may help to compile an autotuner's configurations",
+        shown="this rank's cores less one, up to 15",
+    )
     listener: Hook | None = None
 
 
 class autotuning_knobs(base_knobs):
     cache = env_bool("TRITON_CACHE_AUTOTUNING", help="Keep tuning results in the disk cache")
     print = env_bool("TRITON_PRINT_AUTOTUNING", help="Print each tuning's result")
+    progress = env_bool("NAIAD_PROGRESS", True, "Show a bar on a terminal while compiling")
     listener: Hook | None = None
 
 

@@ -58,7 +58,12 @@ class env_nvidia_tool(Knob[NvidiaTool | None]):
             path = find_in_cuda(f"bin/{program}") or shutil.which(program)
             return self._checked(path) if path else None
 
-        super().__init__(f"TRITON_{name}_PATH", search_path, f"Path of `{program}`")
+        super().__init__(
+            f"TRITON_{name}_PATH",
+            search_path,
+            f"Path of `{program}`",
+            shown="from NVIDIA's wheels, a toolkit or PATH",
+        )
 
     def parse(self, text: str) -> NvidiaTool:
         import shutil

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from naiad import knobs
 from naiad.runtime import locks
+from naiad.runtime._async_compile import active_mode, compiling_together, resolved
+from naiad.runtime._dispatch import subscript_autotuner, subscript_heuristics, tuning_key
 from naiad.runtime.config import Config
 from naiad.runtime.errors import AutotunerError, OutOfResources, PTXASError
 from naiad.runtime.jit import JITFunction, KernelInterface
@@ -29,30 +31,22 @@ __all__ = [
     "heuristics",
 ]
 
-_PLAIN_TYPES = frozenset({int, bool, float, str, type(None)})
-
 _ABSENT = object()
 
+
 # NumPy takes microseconds to spell a dtype.
-_spell = lru_cache(maxsize=256, typed=True)(str)
-
-
-@lru_cache(maxsize=256)
-def _is_number(cls: type) -> bool:
-    return issubclass(cls, Number)
-
-
-def _dtype_of(value: Any) -> str | None:
+@lru_cache(maxsize=256, typed=True)
+def _spell_dtype(cls: type, dtype: object) -> str | None:
     """A tensor's dtype as text. NumPy's scalars have one too, but are no tensors."""
-    dtype = getattr(value, "dtype", None)
-    return None if dtype is None or _is_number(value.__class__) else _spell(dtype)
+    return None if dtype is None or issubclass(cls, Number) else str(dtype)
 
 
 def _key_of(value: Any) -> Any:
     """A hashable value that holds no tensor."""
     if isinstance(value, tuple | list):
         return tuple(map(_key_of, value))
-    return tuple(getattr(value, "shape", ())) if _dtype_of(value) else value
+    is_tensor = _spell_dtype(value.__class__, getattr(value, "dtype", None))
+    return tuple(getattr(value, "shape", ())) if is_tensor else value
 
 
 def _zero(tensor: Any) -> None:
@@ -129,6 +123,13 @@ class Autotuner(KernelInterface):
         self._first_device: object = _ABSENT
         self._tuning: Tuning | None = None
 
+    @property
+    def restore_idx(self) -> list[int]:
+        """`torch.compile` tunes the kernel itself, and restores these parameters around trials."""
+        written = getattr(self.fn, "restorable", {})
+        names = enumerate(self.arg_names)
+        return [k for k, name in names if written.get(k) or name in self.restore_value]
+
     def name_arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         named = dict(zip(self.arg_names, args, strict=False))
         named.update(kwargs)
@@ -139,35 +140,29 @@ class Autotuner(KernelInterface):
             if (tensor := named.get(name)) is not None:
                 _zero(tensor)
 
-    def _tuning_key(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        """The values of `keys`, each tensor's dtype, and the device unless it is the first seen."""
-        key, count = [], len(args)
-        for name in self.keys:
-            position = self._positions.get(name, count)
-            value = args[position] if position < count else kwargs.get(name, _ABSENT)
-            if value is not _ABSENT:
-                key.append(value if type(value) in _PLAIN_TYPES else _key_of(value))
-        tensor = None
-        for value in (*args, *kwargs.values()):
-            if type(value) not in _PLAIN_TYPES and (spelling := _dtype_of(value)):
-                tensor = value
-                key.append(spelling)
-        device = getattr(tensor, "device", None)
+    # Native code makes the key, and asks these about anything but plain values.
+    _key_of = staticmethod(_key_of)
+    _spell_dtype = staticmethod(_spell_dtype)
+
+    def _spell_device(self, device: object) -> str | None:
+        """A device's part of the key. The first that is seen has none."""
         if self._first_device is _ABSENT:
             self._first_device = device
-        elif device != self._first_device and str(device) != str(self._first_device):
-            key.append(str(device))
-        return tuple(key)
+        return None if str(device) == str(self._first_device) else str(device)
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         if kwargs.get("warmup"):
             return self._compile_all(args, kwargs)[0]
         config = self.configs[0]
         if len(self.configs) > 1:
-            key = self._tuning_key(args, kwargs)
+            key = tuning_key(self, args, kwargs)
             config = self.cache.get(key) or self._tune(key, args, kwargs)
         self.best_config = config
         return self.launch(config, args, kwargs)
+
+    # A warm launch stays in native code for as long as `run` is the method above.
+    _plain_run = staticmethod(run)
+    __getitem__ = subscript_autotuner
 
     def launch(self, config: Config, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Run the kernel with one configuration."""
@@ -182,37 +177,76 @@ class Autotuner(KernelInterface):
         return self.fn.run(*args, **kwargs, **chosen)
 
     def _tune(self, key: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Config:
-        from naiad.runtime.tuning import Tuning
-
         with locks.tuning:
             if key in self.cache:
                 return self.cache[key]
             start = time.perf_counter()
-            tuning = self._tuning = Tuning(self, args, kwargs)
-            self.nargs = self.name_arguments(args, {})
-            try:
-                best = tuning.choose(self.prune_configs(kwargs), key)
-            finally:
-                self.nargs = self._tuning = None
-                self.configs_timings, self.failures = tuning.timings, tuning.failures
+            best, was_stored = self._choose(key, args, kwargs)
             self.bench_time = time.perf_counter() - start
             self.pre_hook(self.name_arguments(args, kwargs) | best.all_kwargs(), reset_only=True)
             self.cache[key] = best
             if knobs.autotuning.print:
                 name, seconds = self.base_fn.__name__, self.bench_time
-                print(f"naiad tuned {name} for {key} in {seconds:.2f} s and chose {best}")
-                for config, error in tuning.failures.items():
+                how = "from stored timings" if was_stored else f"in {seconds:.2f} s"
+                print(f"naiad tuned {name} for {key} {how} and chose {best}")
+                for config, error in self.failures.items():
                     print(f"  skipped {config}: {str(error).splitlines()[0]}")
             if listener := knobs.autotuning.listener:
                 listener(
                     fn=_jit_function(self.fn),
                     key=key,
                     best_config=best,
-                    configs_timings=tuning.timings,
-                    duration=None if tuning.from_disk else self.bench_time,
-                    cache_hit=tuning.from_disk,
+                    configs_timings=self.configs_timings,
+                    duration=None if was_stored else self.bench_time,
+                    cache_hit=was_stored,
                 )
             return best
+
+    def _choose(
+        self, key: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Config, bool]:
+        """The best configuration, and whether it comes from stored timings."""
+        from naiad.runtime.stored_timings import Results, StoredTimings
+        from naiad.runtime.tuning import Tuning
+
+        tuning = self._tuning = Tuning(self, args, kwargs)
+        self.nargs = self.name_arguments(args, {})
+        try:
+            configs = self.prune_configs(kwargs)
+            stored = None
+            if (self.cache_results or knobs.autotuning.cache) and not knobs.runtime.interpret:
+                values = [*args, *kwargs.values()]
+                stored = StoredTimings(_jit_function(self.fn), key, configs, values)
+                # An argument outside the key may keep the stored winner from compiling.
+                if (found := stored.load()) and tuning.can_compile(found.best):
+                    best, tuning.timings, tuning.failures = found
+                    return best, True
+            best = tuning.choose(configs)
+            if stored and best in tuning.timings:
+                stored.store(Results(best, tuning.timings, tuning.failures))
+            return best, False
+        finally:
+            self.nargs = self._tuning = None
+            self.configs_timings, self.failures = tuning.timings, tuning.failures
+
+    def check_disk_cache(
+        self, tuning_key: tuple[Any, ...], configs: list[Config], bench_fn: Callable[[], object]
+    ) -> bool:
+        """For a subclass with its own `run`: fill `cache[tuning_key]` from stored timings.
+
+        If there are none, `bench_fn` must fill it and `configs_timings`, which are then stored, and
+        the result is false.
+        """
+        from naiad.runtime.stored_timings import Results, StoredTimings
+
+        values = (self.nargs or {}).values()
+        stored = StoredTimings(_jit_function(self.fn), tuning_key, configs, values)
+        if found := stored.load():
+            self.cache[tuning_key], self.configs_timings, self.failures = found
+            return True
+        bench_fn()
+        stored.store(Results(self.cache[tuning_key], self.configs_timings, {}))
+        return False
 
     def _bench(self, *args: Any, config: Config, **kwargs: Any) -> list[float]:
         """Time one configuration. Subclasses override this, and libraries call it."""
@@ -254,7 +288,9 @@ class Autotuner(KernelInterface):
                 configs = self.prune_configs(kwargs)
             finally:
                 self.nargs = None
-        return [self.fn.run(*args, **kwargs, **config.all_kwargs()) for config in configs]
+        with locks.tuning, compiling_together(self.base_fn.__name__):
+            kernels = [self.fn.run(*args, **kwargs, **config.all_kwargs()) for config in configs]
+        return kernels if active_mode.get() else list(map(resolved, kernels))
 
 
 def _do_nothing(named: Mapping[str, Any], exception: BaseException | None) -> None:
@@ -332,6 +368,9 @@ class Heuristics(KernelInterface):
         for name, compute in self.values.items():
             kwargs[name] = named[name] = compute(named)
         return self.fn.run(*args, **kwargs)
+
+    _plain_run = staticmethod(run)
+    __getitem__ = subscript_heuristics
 
 
 def heuristics(values: Mapping[str, Heuristic]) -> Callable[[Any], Heuristics]:

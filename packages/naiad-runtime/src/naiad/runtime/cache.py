@@ -10,23 +10,44 @@ import contextlib
 import hashlib
 import json
 import os
+import time
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from naiad import knobs
 from naiad.backends import source_digest
+from naiad.runtime.cache_size import ENTRY_NAME, cache_folder, note_written
+
+#: Ends a claim.
+Release = Callable[[], object]
+
+_REMOTE_CLASSES = ("RedisRemoteCacheBackend", "RemoteCacheBackend", "RemoteCacheManager")
+_POLL_SECONDS = 0.02
+
+
+def __getattr__(name: str) -> Any:
+    """Settings name the remote classes as members of this module, as in Triton."""
+    if name not in _REMOTE_CLASSES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from naiad.runtime import remote_cache
+
+    return getattr(remote_cache, name)
+
+
+def release_nothing() -> None:
+    """Ends a claim that excludes nobody."""
 
 
 class CacheWarning(RuntimeWarning):
-    """The disk cache cannot be written, so kernels will be compiled again in the next process."""
+    """A cache cannot be used, so kernels will be compiled again in the next process."""
 
 
 class CacheManager(ABC):
     """Stores the files of one key. TRITON_CACHE_MANAGER names a subclass to use."""
 
-    def __init__(self, key: str) -> None:
+    def __init__(self, key: str, override: bool = False, dump: bool = False) -> None:
         self.key = key
 
     @abstractmethod
@@ -45,8 +66,12 @@ class CacheManager(ABC):
     def put_group(self, filename: str, group: Mapping[str, str]) -> str:
         """Record that files which are stored already belong together."""
 
+    def claim(self) -> Release | None:
+        """Become the one process that builds this key, or give None at once if another is."""
+        return release_nothing
 
-def _plain_name(name: str) -> str:
+
+def plain_name(name: str) -> str:
     if name in ("", ".", "..") or os.path.basename(name) != name:
         raise ValueError(f"a name in the cache must be a plain file name, got {name!r}")
     return name
@@ -69,12 +94,17 @@ def write_atomically(path: str, data: str | bytes) -> None:
 class FileCacheManager(CacheManager):
     """Keeps each key's files in a folder under `<cache.dir>/naiad`, where Triton never looks."""
 
-    def __init__(self, key: str) -> None:
-        super().__init__(key)
-        self.cache_dir = os.path.join(os.path.abspath(knobs.cache.dir), "naiad", _plain_name(key))
+    def __init__(self, key: str, override: bool = False, dump: bool = False) -> None:
+        super().__init__(plain_name(key))
+        if override or dump:
+            root = knobs.cache.dump_dir if dump else knobs.cache.override_dir
+            self.cache_dir = os.path.join(os.path.abspath(root), key)
+        else:
+            name = key if ENTRY_NAME.fullmatch(key) else digest(key)
+            self.cache_dir = os.path.join(cache_folder(), name)
 
     def _path(self, filename: str) -> str:
-        return os.path.join(self.cache_dir, _plain_name(filename))
+        return os.path.join(self.cache_dir, plain_name(filename))
 
     def has_file(self, filename: str) -> bool:
         return os.path.isfile(self._path(filename))
@@ -84,6 +114,7 @@ class FileCacheManager(CacheManager):
 
     def put(self, data: str | bytes, filename: str, binary: bool = True) -> str:
         write_atomically(self._path(filename), data)
+        note_written(len(data), self.cache_dir)
         return self._path(filename)
 
     def get_group(self, filename: str) -> dict[str, str] | None:
@@ -92,15 +123,55 @@ class FileCacheManager(CacheManager):
                 paths = {name: self._path(name) for name in json.load(file)}
         except (OSError, ValueError, TypeError):
             return None
+        with contextlib.suppress(OSError):
+            os.utime(self.cache_dir)  # Pruning goes by this time.
         return paths if all(map(os.path.isfile, paths.values())) else None
 
     def put_group(self, filename: str, group: Mapping[str, str]) -> str:
         return self.put(json.dumps(list(group)), f"{filename}.group")
 
+    def claim(self) -> Release | None:
+        import fcntl
+
+        try:
+            os.makedirs(self.cache_dir, exist_ok=True)
+            descriptor = os.open(self._path("lock"), os.O_RDWR | os.O_CREAT, 0o666)
+        except OSError:
+            return release_nothing
+        try:
+            # The system drops the lock of a process that dies.
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            os.close(descriptor)
+            # Some file systems have no locks.
+            return None if isinstance(error, BlockingIOError) else release_nothing
+
+        def release() -> None:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # A forked child may share the descriptor.
+            os.close(descriptor)
+
+        return release
+
 
 def get_cache_manager(key: str) -> CacheManager:
-    manager: CacheManager = (knobs.cache.manager_class or FileCacheManager)(key)
+    default = FileCacheManager
+    if knobs.cache.remote_manager_class:
+        default = __getattr__("RemoteCacheManager")
+    manager: CacheManager = (knobs.cache.manager_class or default)(key)
     return manager
+
+
+def claim_entry(key: str, seconds: float) -> Release | None:
+    """Become the one process that builds `key`, waiting for up to `seconds` while another is."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            release = get_cache_manager(key).claim()
+        except OSError:
+            return release_nothing
+        if release or time.monotonic() >= deadline:
+            return release
+        time.sleep(_POLL_SECONDS)
 
 
 def digest(*parts: object) -> str:

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-_OPTIONS = ("num_warps", "num_ctas", "num_stages", "maxnreg", "ir_override")
-
 
 class Config:
     """Values for a kernel's parameters (`kwargs`) and for its options.
@@ -34,10 +32,18 @@ class Config:
 
     def all_kwargs(self) -> dict[str, Any]:
         """The keywords that a launch with this configuration passes."""
-        keywords = dict(self.kwargs)
-        for name in _OPTIONS:
-            if (value := getattr(self, name)) is not None:
-                keywords[name] = value
+        # Spelt out, since each launch calls this.
+        keywords = {**self.kwargs}
+        if self.num_warps is not None:
+            keywords["num_warps"] = self.num_warps
+        if self.num_ctas is not None:
+            keywords["num_ctas"] = self.num_ctas
+        if self.num_stages is not None:
+            keywords["num_stages"] = self.num_stages
+        if self.maxnreg is not None:
+            keywords["maxnreg"] = self.maxnreg
+        if self.ir_override is not None:
+            keywords["ir_override"] = self.ir_override
         return keywords
 
     def __str__(self) -> str:

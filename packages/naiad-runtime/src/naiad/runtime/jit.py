@@ -9,7 +9,14 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, overload
 from weakref import WeakSet
 
-from naiad.frontend import MISSING, ConstexprFunction, KernelFunction, constexpr_function
+from naiad import knobs
+from naiad.frontend import (
+    MISSING,
+    ConstexprFunction,
+    KernelFunction,
+    KernelParam,
+    constexpr_function,
+)
 from naiad.ir.errors import CompilationError
 from naiad.language import constexpr, dtype
 from naiad.runtime._dispatch import Dispatcher, subscript
@@ -98,10 +105,16 @@ class JITFunction(KernelFunction, KernelInterface):
         self.device_caches = defaultdict[str, Any](_new_device_cache)
         #: Which IR arguments each specialisation writes.
         self.written_arguments: dict[str, list[int]] = {}
+        #: By position, whether PyTorch has seen a parameter to be a tensor that is written.
+        self.restorable: dict[int, bool] = {}
         self._namer = repr
         # PyTorch saves and restores this around pickling.
         self._hash_lock: object = None
         all_kernels.add(self)
+
+    @property
+    def is_interpreted(self) -> bool:
+        return knobs.runtime.interpret
 
     @cached_property
     def used_global_vals(self) -> dict[tuple[str, int], tuple[Any, Any]]:
@@ -157,11 +170,11 @@ class JITFunction(KernelFunction, KernelInterface):
             return self._dispatcher(grid, *args, **kwargs)
 
         from naiad.compiler.compiler import drop_compiler_frames
-        from naiad.runtime.selection import select
+        from naiad.runtime.selection import warm_up
 
         call = self._dispatcher.describe(*args, **kwargs)
         try:
-            compiled, _ = select(self, call, warmup=True)
+            compiled = warm_up(self, call)
         except CompilationError as error:
             drop_compiler_frames(error)
             raise
@@ -169,7 +182,34 @@ class JITFunction(KernelFunction, KernelInterface):
             warmups.get([]).append((call, compiled))
         return compiled
 
-    def preload(self, specialization_data: str) -> CompiledKernel | None:
+    def create_binder(self) -> tuple[dict[str, Any], dict[Any, str], Any, Any, Callable[..., Any]]:
+        """Two empty caches, the active target, its backend, and a function that binds arguments.
+
+        That function gives the arguments by name, each one's type and specialisation as
+        `native_specialize_impl` spells them, and the options. Launches do not use it.
+        """
+        from naiad.compiler.compiler import make_backend
+
+        target = driver.active.get_current_target()
+        backend = make_backend(target)
+
+        def describe(param: KernelParam, value: Any) -> tuple[Any, Any]:
+            if param.is_constexpr:
+                return "constexpr", value
+            by_value, align = not param.do_not_specialize, not param.do_not_specialize_on_alignment
+            spelling, code = native_specialize_impl(backend, value, param.is_const, by_value, align)
+            if param.annotation_type and spelling != "constexpr":
+                spelling = param.annotation_type
+            return spelling, code
+
+        def bind(*args: Any, **kwargs: Any) -> tuple[dict[str, Any], list[Any], dict[str, Any]]:
+            call = self._dispatcher.describe(*args, **kwargs)
+            named = dict(zip(self.arg_names, call.values, strict=True))
+            return named, list(map(describe, self.params, call.values)), call.options
+
+        return {}, {}, target, backend, bind
+
+    def preload(self, specialization_data: str) -> Any:
         """Compile what the `specialization_data` that a jit hook was given describes."""
         from naiad.runtime.selection import preload
 
@@ -185,6 +225,7 @@ class JITFunction(KernelFunction, KernelInterface):
             "_dependencies": None,
         }
         state.pop("_dispatcher", None)
+        state.pop("_interpreted_body", None)
         return state
 
 

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 from naiad import knobs
 from naiad.backends import BaseBackend, Options
 from naiad.compiler.compiled import CompiledKernel
-from naiad.compiler.compiler import build, get_cache_key, make_backend
+from naiad.compiler.compiler import Build, get_cache_key, make_backend
 from naiad.compiler.source import ASTSource
 from naiad.runtime import locks
-from naiad.runtime.calls import Call, Choice, Guard, check_launchable
+from naiad.runtime._async_compile import FutureKernel, active_mode, resolved
+from naiad.runtime.calls import Call, Choice, check_launchable
 from naiad.runtime.driver import driver
 from naiad.runtime.serialization import deserialize, serialize
 from naiad.runtime.specialization import choose_options, specialize
@@ -20,22 +21,42 @@ from naiad.runtime.specialization import choose_options, specialize
 if TYPE_CHECKING:
     from naiad.runtime.jit import JITFunction
 
+_Found = CompiledKernel | FutureKernel | None
+#: Where a kernel is kept: the device's key in `device_caches`, that entry, and the kernel's key.
+_Place = tuple[str, Any, str]
+
 
 def choose(kernel: JITFunction, call: Call) -> Choice | None:
     """The loaded code for a launch, or None if a hook declines to compile it."""
+    if kernel.is_interpreted:
+        from naiad.runtime.interpreter import kernels
+
+        return kernels.choose(kernel, call)
     bindings = kernel.dependencies().bindings
-    compiled, guards = select(kernel, call, warmup=False)
-    if compiled is None:
+    found, place = _select(kernel, call, warmup=False)
+    if (compiled := resolved(found)) is None:
         return None
     check_launchable(compiled, call)
     loaded = compiled.load(driver.for_place(call.place), call.device)
+    # These fail once someone takes the kernel out of `device_caches`.
+    device_key, caches, key = place
+    guards = (kernel.device_caches, device_key, caches), (caches[0], key, compiled)
     divisibility = compiled.backend.divisibility
     return Choice(compiled, loaded, loaded.entry, (*bindings, *guards), divisibility)
 
 
-def select(
-    kernel: JITFunction, call: Call, *, warmup: bool
-) -> tuple[CompiledKernel | None, list[Guard]]:
+def warm_up(kernel: JITFunction, call: Call) -> Any:
+    """The compiled kernel. While a compile mode is active it may be a `FutureKernel`."""
+    if kernel.is_interpreted:
+        from naiad.runtime.interpreter import kernels
+
+        return kernels.InterpretedKernel(kernel, call)
+    found, _ = _select(kernel, call, warmup=True)
+    return found if active_mode.get() else resolved(found)
+
+
+def _select(kernel: JITFunction, call: Call, *, warmup: bool) -> tuple[_Found, _Place]:
+    # A future is waited for outside the lock, which the thread that compiles it needs.
     with locks.compiling:
         backend = make_backend(driver.for_place(call.place).get_target(call.device))
         options = choose_options(kernel, call, backend)
@@ -43,19 +64,19 @@ def select(
         return _find_or_build(src, backend, options, call.device, warmup)
 
 
-def preload(kernel: JITFunction, specialization_data: str) -> CompiledKernel | None:
+def preload(kernel: JITFunction, specialization_data: str) -> Any:
     with locks.compiling:
         active = driver.active
         backend = make_backend(active.get_current_target())
         src, given = deserialize(kernel, specialization_data, backend.target)
         options = backend.parse_options(given)
-        return _find_or_build(src, backend, options, active.get_current_device(), warmup=True)[0]
+        found, _ = _find_or_build(src, backend, options, active.get_current_device(), warmup=True)
+    return found if active_mode.get() else resolved(found)
 
 
 def _find_or_build(
     src: ASTSource, backend: BaseBackend, options: Options, device: int, warmup: bool
-) -> tuple[CompiledKernel | None, list[Guard]]:
-    """The kernel, and guards that fail once someone takes it out of `device_caches`."""
+) -> tuple[_Found, _Place]:
     key = get_cache_key(src, backend, options)
     if knobs.compilation.override:
         key += f":{knobs.cache.override_dir}"
@@ -64,16 +85,31 @@ def _find_or_build(
     # Each launch looks these two up, which is quickest by identity.
     key, device_key = sys.intern(key), sys.intern(f"{backend.target.backend}:{device}")
     caches = src.fn.device_caches[device_key]
-    compiled = caches[0].get(key)
-    if compiled is None:
-        before, after = knobs.runtime.jit_cache_hook, knobs.runtime.jit_post_compile_hook
-        event = _describe(src, backend, options, key, device_key, warmup) if before or after else {}
-        if before and before(**event):
-            return None, []
-        compiled = caches[0][key] = build(src, backend, options)
+    kernels, place = caches[0], (device_key, caches, key)
+    if key in kernels:
+        return kernels[key], place
+    before, after = knobs.runtime.jit_cache_hook, knobs.runtime.jit_post_compile_hook
+    event = _describe(src, backend, options, key, device_key, warmup) if before or after else {}
+    if before and before(**event):
+        return None, place
+
+    def settle(compiled: CompiledKernel | None) -> None:
+        if compiled is None or not key.startswith(compiled.hash):
+            kernels.pop(key, None)
+            return
+        kernels[key] = compiled
         if after:
             after(**event)
-    return compiled, [(src.fn.device_caches, device_key, caches), (caches[0], key, compiled)]
+
+    pending = Build(src, backend, options)
+    if not pending.find():
+        if warmup and (mode := active_mode.get()):
+            future = kernels[key] = FutureKernel(pending, settle)
+            mode.submit(future)
+            return future, place
+        pending.run()
+    settle(compiled := pending.kernel())
+    return compiled, place
 
 
 def _describe(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from naiad.frontend import MISSING
 from naiad.runtime._dispatch import Dispatcher
@@ -10,6 +10,21 @@ from naiad.runtime.calls import Call, Parameter
 from naiad.runtime.driver import driver
 
 _reader = Dispatcher("autotune", [Parameter("value", MISSING, "", False, False)], None)
+
+
+def _describe(values: Iterable[object]) -> Iterator[Call]:
+    for value in values:
+        try:
+            yield _reader.describe(value)
+        except (TypeError, OverflowError):
+            continue  # Only a constexpr parameter could take it.
+
+
+def place_of(values: Iterable[object]) -> int:
+    """Where a launch with these arguments runs. A GPU's index is above `HOST`."""
+    places = (call.place for call in _describe(values) if any(s.is_pointer for s in call.slots))
+    place = max(places, default=None)
+    return _reader.describe(None).place if place is None else place
 
 
 class Snapshot:
@@ -29,11 +44,7 @@ class Snapshot:
 
     def save_values(self, values: Iterable[object]) -> None:
         """Copy the storages of those values that are tensors, or hold some."""
-        for value in values:
-            try:
-                call = _reader.describe(value)
-            except (TypeError, OverflowError):
-                continue  # Only a constexpr parameter could take it.
+        for call in _describe(values):
             self.save_slots(call, range(len(call.slots)))
 
     def restore(self) -> None:

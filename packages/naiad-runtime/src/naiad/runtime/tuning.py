@@ -1,7 +1,7 @@
 """One search for the fastest configuration, which leaves the arguments as it found them.
 
-All configurations are compiled first. That shows which give the same code, and which arguments are
-written. Those are copied once, and put back before each trial and at the end.
+All configurations are compiled first, together. That shows which give the same code, and which
+arguments are written. Those are copied once, and put back before each trial and at the end.
 """
 
 from __future__ import annotations
@@ -13,11 +13,10 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from naiad import knobs
 from naiad.backends import DriverBase
 from naiad.frontend import constant_key
 from naiad.ir.errors import CompilationError
-from naiad.runtime.cache import digest, load_entry, store_entry
+from naiad.runtime._async_compile import compiling_together, resolved
 from naiad.runtime.calls import HOST, Call
 from naiad.runtime.config import Config
 from naiad.runtime.driver import driver
@@ -57,15 +56,20 @@ class Tuning:
         self.kwargs = kwargs
         self.timings: dict[Config, list[float]] = {}
         self.failures: dict[Config, Exception] = {}
-        self.from_disk = False
         self._snapshot = Snapshot()
         self._place = HOST
 
-    def choose(self, configs: list[Config], key: tuple[Any, ...]) -> Config:
+    def choose(self, configs: list[Config]) -> Config:
         try:
             candidates = self._compile_all(configs)
-            if len(candidates) > 1 and self._save_arguments(candidates):
-                self._time_all(candidates, key)
+            kernels = [candidate.compiled[0][1] for candidate in candidates]
+            if any(kernel.is_interpreted for kernel in kernels):
+                # Timings would say nothing, and each trial would stop at the kernel's breakpoints.
+                for candidate, kernel in zip(candidates, kernels, strict=True):
+                    if kernel.objection:
+                        self.timings |= dict.fromkeys(candidate.configs, _NEVER)
+            elif len(candidates) > 1 and self._save_arguments(candidates):
+                self._time_all(candidates)
         finally:
             self._snapshot.restore()
         usable = [config for config in configs if config not in self.failures]
@@ -75,6 +79,12 @@ class Tuning:
             raise error
         self.timings |= dict.fromkeys(self.failures, _NEVER)
         return min(usable, key=lambda config: self.timings.get(config, []))
+
+    def can_compile(self, config: Config) -> bool:
+        try:
+            return bool(self._compile_all([config]))
+        finally:
+            self._snapshot.restore()
 
     def time_alone(self, config: Config) -> list[float]:
         """Time a configuration outside a search. One that cannot be timed takes forever."""
@@ -98,17 +108,24 @@ class Tuning:
         if any(config.pre_hook for config in configs):
             # Such a hook may decide what is compiled, so it runs first, and it may write anywhere.
             self._snapshot.save_values([*self.args, *self.kwargs.values()])
+        started: dict[Config, list[tuple[Call, Any]]] = {}
+        with compiling_together(self.tuner.base_fn.__name__):
+            for config in configs:
+                token = warmups.set(started.setdefault(config, []))
+                try:
+                    self.tuner.launch(config, self.args, self.kwargs | {"warmup": True})
+                except _CANNOT_COMPILE as error:
+                    self._skip([config], error)
+                    del started[config]
+                finally:
+                    warmups.reset(token)
         candidates: dict[object, _Candidate] = {}
-        for config in configs:
-            compiled: list[tuple[Call, CompiledKernel]] = []
-            token = warmups.set(compiled)
+        for config, futures in started.items():
             try:
-                self.tuner.launch(config, self.args, self.kwargs | {"warmup": True})
+                compiled = [(call, resolved(future)) for call, future in futures]
             except _CANNOT_COMPILE as error:
                 self._skip([config], error)
                 continue
-            finally:
-                warmups.reset(token)
             if not compiled:
                 self.failures[config] = AutotunerError("jit_cache_hook declined to compile it")
                 continue
@@ -150,25 +167,14 @@ class Tuning:
         )
         return False
 
-    def _time_all(self, candidates: list[_Candidate], key: tuple[Any, ...]) -> None:
-        is_stored = self.tuner.cache_results or knobs.autotuning.cache
-        trials = [(str(c.configs[0]), [k.hash for _, k in c.compiled]) for c in candidates]
-        disk_key = digest("timings", key, trials)
-        entry = load_entry(disk_key, "timings") if is_stored else None
-        self.from_disk = entry is not None
-        for position, candidate in enumerate(candidates):
+    def _time_all(self, candidates: list[_Candidate]) -> None:
+        for candidate in candidates:
             try:
-                if entry:
-                    timing = entry.record[position]
-                else:
-                    config = candidate.configs[0]
-                    timing = self.tuner._bench(*self.args, config=config, **self.kwargs)
+                timing = self.tuner._bench(*self.args, config=candidate.configs[0], **self.kwargs)
             except _CANNOT_COMPILE as error:
                 self._skip(candidate.configs, error)
                 timing = _NEVER
             self.timings |= dict.fromkeys(candidate.configs, timing)
-        if is_stored and not entry:
-            store_entry(disk_key, "timings", [self.timings[c.configs[0]] for c in candidates], {})
 
     def time(self, config: Config) -> list[float]:
         """Milliseconds at each of `QUANTILES`. The arguments must have been saved."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from naiad.runtime.driver import driver
@@ -18,6 +19,8 @@ _SUMMARIES: dict[str, Callable[[list[float]], Any]] = {
 }
 _CALLS_TO_ESTIMATE = 3
 _MOST_CALLS = 100_000
+_MOST_CALLS_IN_A_GRAPH = 2000
+_REPLAYS = 10
 
 
 def quantiles_of(samples: Iterable[float], quantiles: Iterable[float]) -> list[float]:
@@ -29,6 +32,26 @@ def quantiles_of(samples: Iterable[float], quantiles: Iterable[float]) -> list[f
         low, high = ordered[int(below)], ordered[min(int(below) + 1, len(ordered) - 1)]
         found.append(low + (high - low) * fraction)
     return found
+
+
+def _summary(quantiles: Sequence[float] | None, return_mode: str) -> Callable[[list[float]], Any]:
+    if return_mode not in _SUMMARIES:
+        raise ValueError(f"return_mode must be one of {', '.join(_SUMMARIES)}, got {return_mode!r}")
+    if quantiles is None:
+        return _SUMMARIES[return_mode]
+    if not all(0 <= quantile <= 1 for quantile in quantiles):
+        raise ValueError(f"quantiles must be from 0 to 1, got {quantiles!r}")
+
+    def at_quantiles(samples: list[float]) -> Any:
+        found = quantiles_of(samples, quantiles)
+        return found[0] if len(found) == 1 else found
+
+    return at_quantiles
+
+
+def _clear_gradients(tensors: Sequence[Any] | None) -> None:
+    for tensor in tensors or ():
+        tensor.grad = None
 
 
 def do_bench(
@@ -48,15 +71,8 @@ def do_bench(
         quantiles: Give the times at these fractions, in place of `return_mode`'s.
         return_mode: "min", "max", "mean", "median", or "all" for a list.
     """
-    if return_mode not in _SUMMARIES:
-        raise ValueError(f"return_mode must be one of {', '.join(_SUMMARIES)}, got {return_mode!r}")
-    if quantiles is not None and not all(0 <= quantile <= 1 for quantile in quantiles):
-        raise ValueError(f"quantiles must be from 0 to 1, got {quantiles!r}")
-
-    def prepare() -> None:
-        for tensor in grad_to_none or ():
-            tensor.grad = None
-
+    summarize = _summary(quantiles, return_mode)
+    prepare = partial(_clear_gradients, grad_to_none)
     time_calls = driver.active.time_calls
     fn()  # This one may compile.
     # The budgets are wall time, which includes what the driver does between calls.
@@ -64,8 +80,45 @@ def do_bench(
     time_calls(fn, _CALLS_TO_ESTIMATE, prepare)
     estimate = max((time.perf_counter() - start) * 1e3 / _CALLS_TO_ESTIMATE, 1e-6)
     time_calls(fn, min(int(warmup / estimate), _MOST_CALLS), prepare)
-    samples = time_calls(fn, min(max(int(rep / estimate), 1), _MOST_CALLS), prepare)
-    if quantiles is None:
-        return _SUMMARIES[return_mode](samples)
-    found = quantiles_of(samples, quantiles)
-    return found[0] if len(found) == 1 else found
+    return summarize(time_calls(fn, min(max(int(rep / estimate), 1), _MOST_CALLS), prepare))
+
+
+def do_bench_cudagraph(
+    fn: Callable[[], object],
+    rep: float = 20,
+    grad_to_none: Sequence[Any] | None = None,
+    quantiles: Sequence[float] | None = None,
+    return_mode: str = "mean",
+) -> Any:
+    """As `do_bench`, but each sample is the mean of `rep` milliseconds of calls, back to back.
+
+    On a GPU they are replayed from one of PyTorch's CUDA graphs, so the host's time is left out. On
+    the CPU they are made in a loop.
+    """
+    summarize = _summary(quantiles, return_mode)
+    active = driver.active
+
+    def repeat(count: int) -> None:
+        for _ in range(count):
+            _clear_gradients(grad_to_none)
+            fn()
+
+    def time_each(count: int, samples: int) -> list[float]:
+        batch = partial(repeat, count)
+        replay = batch if active.takes_host_memory else _captured(batch)
+        return [total / count for total in active.time_calls(replay, samples, lambda: None)]
+
+    repeat(1)  # This one may compile or tune, which a graph cannot hold.
+    estimate = max(min(time_each(_CALLS_TO_ESTIMATE, 2)), 1e-6)
+    return summarize(time_each(min(max(int(rep / estimate), 1), _MOST_CALLS_IN_A_GRAPH), _REPLAYS))
+
+
+def _captured(calls: Callable[[], object]) -> Callable[[], object]:
+    import torch
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        calls()
+    graph.replay()  # The first replay uploads the graph.
+    replay: Callable[[], object] = graph.replay
+    return replay
