@@ -82,7 +82,9 @@ def moments(x, out, rows, WIDTH: tl.constexpr, X: tl.constexpr, R: tl.constexpr)
         (64, (64, 4), (4, 64)),
         (16, (64, 8), (4, 8, 16)),
         (50, (32, 32), (32, 32)),
-        (16, (2, 64), (2, 64)),
+        (16, (2, 64), (64, 16)),
+        (50, (4, 8), (8, 16)),
+        (6, (2, 64), (2, 64)),
     ],
 )
 def test_the_contiguous_axis_moves_to_the_end(width, block, shape):
@@ -91,7 +93,7 @@ def test_the_contiguous_axis_moves_to_the_end(width, block, shape):
         compiled = moments[(naiad.cdiv(3 * width, block[0]),)](x, out, rows, width, *block)
         np.testing.assert_array_equal(out, [x.sum(1), x.max(1)])
     assert loaded_shapes(compiled) == [shape]
-    assert not any(type(op) is ops.If for op in prepared(compiled))
+    assert not any(type(op) is ops.If and op.results for op in prepared(compiled))
 
 
 @naiad.jit
@@ -160,3 +162,50 @@ def test_the_library_copies_boxes_of_any_strides(dtype, sizes):
         expected[tuple(map(slice, sizes))] = written[places] = x[0][places]
         np.testing.assert_array_equal(out, expected)
         np.testing.assert_array_equal(x[1], written)
+
+
+@naiad.jit
+def column_sums(x, out, HOW: tl.constexpr):
+    lane = tl.arange(0, 2)
+    column = tl.program_id(0) * (4 if HOW == "gaps" else 2) + lane
+    total = tl.sum(tl.load(x + column[:, None] + tl.arange(0, 32)[None, :] * 64), 1)
+    if HOW == "position":
+        total += tl.program_id(0)
+    if HOW == "lane":
+        total += lane
+    if HOW == "pair":
+        total += tl.sum(total)
+    if HOW == "atomic":
+        tl.atomic_add(out + column, total)
+    else:
+        tl.store(out + column, total)
+
+
+@pytest.mark.parametrize("how", ["plain", "gaps", "position", "lane", "pair", "atomic"])
+def test_narrow_programs_merge_only_if_nothing_can_tell(how):
+    x = numbers(32, 64)
+    for programs in (1, 8, 11):
+        out, expected = np.zeros((2, 64), np.int32)
+        compiled = column_sums[(programs,)](x, out, how)
+        for position in range(programs):
+            columns = position * (4 if how == "gaps" else 2) + np.arange(2)
+            total = x[:, columns].sum(0)
+            extra = {"position": position, "lane": np.arange(2), "pair": total.sum()}
+            expected[columns] = total + extra.get(how, 0)
+        np.testing.assert_array_equal(out, expected)
+    assert loaded_shapes(compiled) == [(32, 16) if how == "plain" else (2, 32)]
+
+
+@naiad.jit
+def doubled(x, out):
+    i = tl.arange(0, 256)
+    tl.store(out + i, tl.load(x + i) * 2)
+
+
+@pytest.mark.parametrize("shift", [0, 1, 40, 256])
+def test_a_kernel_compiled_without_facts_reads_its_tile_before_overwriting_it(shift):
+    source = naiad.compiler.ASTSource(doubled, {"x": "*i32", "out": "*i32"})
+    x = numbers(512)
+    expected = x[:256] * 2
+    naiad.compile(source)[(1,)](x, x[shift:])
+    np.testing.assert_array_equal(x[shift : shift + 256], expected)

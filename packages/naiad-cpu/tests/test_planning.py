@@ -58,8 +58,15 @@ def test_a_chain_from_a_load_to_a_store_keeps_nothing_in_memory():
     assert planned.copied == [False]
 
 
-def test_a_tile_is_copied_if_a_store_may_overwrite_it():
-    assert Planned(COPY.format(target="%to"), overlapping=True).copied == [True]
+def test_arguments_that_may_overlap_are_compared_at_run_time():
+    planned = Planned(COPY.format(target="%to"), overlapping=True)
+    assert planned.copied == [False]
+    assert list(planned.plan.apart.values()) == [[(0, 1)]]
+
+
+def test_a_tile_is_copied_if_a_store_to_the_same_argument_may_overwrite_it():
+    shifted = "%next = addptr %from, %ns : *f32[256]" + COPY.format(target="%next")
+    assert Planned(shifted).copied == [True]
 
 
 def test_a_tile_that_is_overwritten_in_step_is_not_copied():

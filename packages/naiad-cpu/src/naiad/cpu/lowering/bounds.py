@@ -25,3 +25,12 @@ def is_inside(cx: Context, origin: Expr, lowest: Expr, size: Expr) -> Expr:
     begin, end = (Expr(cx.e, cx.word(ARGUMENTS, (first_word + k).reg)) for k in (1, 2))
     starts = (end - begin).intrinsic("usub.sat", size - 1)
     return (lowest - begin).compare("ult", starts) | unchecked
+
+
+def are_apart(cx: Context, first: int, second: int) -> Expr:
+    """Whether the storages of two arguments share no byte."""
+    (begin, end), (other_begin, other_end) = (
+        [Expr(cx.e, cx.word(ARGUMENTS, position * abi.ARGUMENT_WORDS + k)) for k in (1, 2)]
+        for position in (first, second)
+    )
+    return end.compare("ule", other_begin) | other_end.compare("ule", begin)

@@ -13,7 +13,7 @@ import math
 from dataclasses import replace
 
 from naiad.cpu.abi import ThreadWord
-from naiad.cpu.lowering.bounds import is_inside, origin_at
+from naiad.cpu.lowering.bounds import are_apart, is_inside, origin_at
 from naiad.cpu.lowering.buffers import Buffer, Index, SplitBuffer, to_stored
 from naiad.cpu.lowering.context import THREAD, Context
 from naiad.cpu.lowering.copies import Copier
@@ -123,6 +123,7 @@ class _Rows:
             measured.spans(measured.low, measured.high, outer if self.ragged else box.free),
             is_inside(cx, origin, self.address + below, above - below + row_bytes),
         ]
+        tests += [are_apart(cx, *pair) for pair in cx.plan.apart.get(op, ())]
         if op in cx.plan.in_place:
             # Were rows to overlap, one would be written before another is read.
             for axis, inner in zip(box.free, box.free[1:], strict=False):

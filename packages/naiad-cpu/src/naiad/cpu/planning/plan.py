@@ -22,7 +22,7 @@ from naiad.cpu.planning.costs import Costs, is_formula, is_regrouping
 from naiad.cpu.planning.lookahead import choose_prefetches
 from naiad.cpu.planning.tails import Tails, keeps_rows
 from naiad.cpu.planning.timeline import Timeline
-from naiad.cpu.preparing.origins import Origin, track_origins
+from naiad.cpu.preparing.origins import UNCHECKED, Origin, track_origins
 from naiad.ir import Effect, Function, Op, Region, Value, ops
 from naiad.ir.addresses import Box, find_box
 from naiad.ir.addresses.views import long_axes
@@ -71,6 +71,8 @@ class Plan:
     boxes: dict[Op, Box | None] = field(default_factory=dict)
     #: Stores that overwrite a tile while they read it from the same place.
     in_place: set[Op] = field(default_factory=set)
+    #: For a load, the pairs of arguments whose storages must be apart if it is not to be copied.
+    apart: dict[Op, list[tuple[int, int]]] = field(default_factory=lambda: defaultdict(list))
     #: The edge at which an op's rows stop, and how to find each such edge.
     stops: dict[Op, Value] = field(default_factory=dict)
     edges: dict[Value, Box] = field(default_factory=dict)
@@ -291,6 +293,11 @@ class _Planner:
                 return True
             origins = self.possible[load.pointer], self.possible[write.pointer]
             if not may_overlap(self.function, *origins):
+                continue
+            source, target = self.plan.origins[load], self.plan.origins[write]
+            known = {source, target} - {UNCHECKED}
+            if isinstance(source, int) and isinstance(target, int) and len(known) == 2:
+                self.plan.apart[load].append((source, target))
                 continue
             final = [read for read in self.reads[load.result] if read.time == last]
             same_place = write.pointer is load.pointer and time[write] == last

@@ -1,5 +1,7 @@
 """Chooses the axes of tiles to suit memory, so that loops use tensors in place.
 
+Merging. A contiguous axis that is shorter than a cache line grows, as `merging` describes.
+
 Splitting. A flat index that `// c` and `% c` take apart addresses a grid with rows of `c`. As one
 axis that is many short runs, each to be copied. As two axes it is a single box, even where one of
 them has stride zero.
@@ -10,9 +12,11 @@ of a matrix's columns, that axis moves to the end, and no tile has to be transpo
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 
 from naiad.cpu.preparing.axes import Axes, Axis, Part, rearrange
+from naiad.cpu.preparing.merging import merge_programs
 from naiad.ir import Builder, Function, Number, Op, Region, Value, ops
 from naiad.ir.addresses.boxes import stride_along
 from naiad.ir.addresses.strides import constant_of as known_stride
@@ -24,6 +28,7 @@ from naiad.ir.rewriting import rewrite
 # Shorter rows leave most of a vector idle.
 _SHORTEST_SPLIT_ROW, _SHORTEST_SUNK_ROW = 8, 4
 _MOST_SPLITS = 3
+_MERGED_ROW, _LARGEST_MERGED_TILE = 16, 1 << 15
 # How many trips a loop is taken to make.
 _TRIPS = 8
 
@@ -32,6 +37,8 @@ def arrange_axes(function: Function) -> None:
     if not any(_is_division(op) or _is_planar(op) for op in function.body.walk()):
         return
     axes = Axes.of(function)
+    if axes and _merge(function, axes):
+        axes = Axes.of(function)
     for _ in range(_MOST_SPLITS):
         if not (axes and _split(function, axes)):
             break
@@ -54,12 +61,36 @@ def _tidy(function: Function) -> None:
         step(function)
 
 
-# Splitting
-
-
 def _slope(value: Value, position: int) -> int | None:
     stride = stride_along(value, position)
     return None if stride is None else known_stride(stride)
+
+
+# Merging
+
+
+def _merge(function: Function, axes: Axes) -> bool:
+    loads = [op for op in function.body.walk() if type(op) is ops.Load and _is_planar(op)]
+    narrow = [
+        axis
+        for load in loads
+        for position, axis in enumerate(axes[load])
+        if axis and axis.size < _MERGED_ROW
+        if _slope(load.pointer, position) == load.result.element.bytes
+    ]
+    for axis in dict.fromkeys(narrow):
+        largest = max(load.result.type.size for load in loads)
+        divisors = [constant_of(op.rhs) for op in _cuts(function, axes)[axis] if _is_division(op)]
+        # A row that `%` cuts into short runs would be gathered by lane.
+        short = [int(divisor) for divisor in divisors if divisor and divisor < _MERGED_ROW]
+        count = min(math.gcd(_MERGED_ROW, *short) // axis.size, _LARGEST_MERGED_TILE // largest)
+        if count > 1 and merge_programs(function, axes, axis, count):
+            _tidy(function)
+            return True
+    return False
+
+
+# Splitting
 
 
 def _masks(function: Function) -> set[Value]:
@@ -131,7 +162,7 @@ def _split(function: Function, axes: Axes) -> bool:
         return parts
 
     new = rearrange(function, axes, in_rows)
-    units = {new[op.result].producer or op: unit for op, unit in units.items()}
+    units = {new[op]: unit for op, unit in units.items()}
     rewrite(function.body, lambda op, b: _by_rows(op, units[op], b) if op in units else None)
     _tidy(function)
     return True

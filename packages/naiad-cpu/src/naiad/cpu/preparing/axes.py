@@ -138,13 +138,13 @@ def _passed_with(op: ops.For | ops.While | ops.If, slot: int) -> list[Value]:
     return [op.inits[slot], op.carried[slot], op.body.yields[slot], *tested]
 
 
-def rearrange(function: Function, axes: Axes, arrangement: Arrangement) -> dict[Value, Value]:
-    """Shape every tile by its parts, without axes of size 1. Gives each old value's successor."""
+def rearrange(function: Function, axes: Axes, arrangement: Arrangement) -> dict[Op, Op]:
+    """Shape every tile by its parts, without axes of size 1. Gives each lanewise op's successor."""
     body = Region(function.body.arguments)
     rebuilder = _Rebuilder(axes, arrangement, Builder(body))
     rebuilder.fill(function.body)
     function.body = body
-    return rebuilder.new
+    return rebuilder.successors
 
 
 def _shape(parts: Sequence[Part]) -> tuple[int, ...]:
@@ -155,6 +155,7 @@ class _Rebuilder:
     def __init__(self, axes: Axes, arrangement: Arrangement, b: Builder) -> None:
         self.axes, self.arrangement, self.b = axes, arrangement, b
         self.new: dict[Value, Value] = {}
+        self.successors: dict[Op, Op] = {}
 
     def parts(self, owner: Value | Op) -> list[Part]:
         return self.arrangement(self.axes.long(owner))
@@ -197,7 +198,7 @@ class _Rebuilder:
             return [self.spread(self.read(op.source, parts), parts, self.parts(op.result))]
         if type(op) is ops.Reduce:
             return self.reduce(op, parts)
-        copy = replace(op)  # type: ignore[type-var]
+        copy = self.successors[op] = replace(op)  # type: ignore[type-var]
         copy.map_operands(lambda value: self.read(value, parts))
         if type(copy) is ops.Map:
             copy.body = clone_region(copy.body, self.new)
@@ -233,6 +234,7 @@ class _Rebuilder:
             return self.b.append(ops.If(self.read(op.condition, []), *arms))
         inits, body = passed(op.inits), rebuilt(op.body)
         if isinstance(op, ops.While):
-            return self.b.append(ops.While(inits, rebuilt(op.test, gives_results=False), body))
+            test = rebuilt(op.test, gives_results=False)
+            return self.b.append(replace(op, inits=inits, test=test, body=body))
         start, stop, step = (self.read(bound, []) for bound in (op.start, op.stop, op.step))
         return self.b.append(replace(op, start=start, stop=stop, step=step, inits=inits, body=body))
