@@ -22,6 +22,7 @@ SIMULATED_GPU = "sm_90"
 #: In the order of their importance, since the time may not suffice for all.
 CONFORMANCE = [
     "tools/gpu_checks/test_driver.py",
+    "tools/gpu_checks/test_torch_compile.py",
     "tests/conformance",
     # Every op against the evaluator. The random kernels stay out, as some read out of bounds.
     *(

@@ -105,6 +105,16 @@ def _accesses(function: Function) -> Iterator[tuple[str, int]]:
             yield from (("tt.store", k) for k in written if known is None or arguments[k] in known)
 
 
+def _note_writes(source: ASTSource, written: set[int]) -> None:
+    """Tell `Autotuner.restore_idx`. PyTorch can restore only what is a tensor in every call."""
+    restorable: dict[int, bool] = source.fn.restorable
+    for position, spelling in enumerate(source.signature.values()):
+        if not (type(spelling) is str and spelling.startswith("*")):
+            restorable[position] = False
+        elif position in written:
+            restorable.setdefault(position, True)
+
+
 class context:
     def module_of(self, source: ASTSource, function: Function) -> module:
         # PyTorch counts one argument for a parameter, and a descriptor's sizes and strides too.
@@ -119,6 +129,7 @@ class context:
         accesses = [
             operation(name, body, [standing_for[paths[k][0]]]) for name, k in _accesses(function)
         ]
+        _note_writes(source, {paths[k][0] for k in written_arguments(function)})
         whole = operation("tt.func", regions=[body], attributes={"sym_name": source.fn.__name__})
         return module([*accesses, operation("tt.return", body), whole])
 
