@@ -51,13 +51,14 @@ def run_all(cases, arch, random, declarations=(), library=None):
     passes.getModulePassManager().run(module, passes)
     loaded = sim.load_ptx(machine.emit_assembly(module))
     assert len(loaded.kernels) == len(cases)
-    # Any bits in some lanes, and ordinary numbers in others. Small integers bound the loops.
+    # Any bits in some lanes, and ordinary numbers in others.
     inputs = random.integers(0, 2**32, (32, 32), np.uint32)
     inputs[::2] = random.uniform(-9, 9, (16, 32)).astype(np.float32).view(np.uint32)
     for index, (_, parameters, instruction) in enumerate(cases):
         given = inputs.copy()
-        if library and "i32" in parameters and {"float", "double"} & {*parameters}:
-            given[:, 8 * parameters.index("i32")] %= 20
+        # The integer of `norm` is the length of an array, and that of `jn` a number of steps.
+        if declarations and "i32" in parameters and {*parameters} & {"float", "double", "ptr"}:
+            given[:, 8 * parameters.index("i32")] = np.arange(32) % 3 + 1
         # Pointers are to the second half of a row, where `nan` needs an empty string.
         blank = np.tile(np.repeat(np.uint8([0xA5, 0]), 32), 32)
         out = blank.copy()

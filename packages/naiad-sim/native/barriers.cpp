@@ -100,11 +100,14 @@ void Program::release_warp_barriers(Warp& warp) {
   std::vector<Group> groups = std::move(warp.groups);
   warp.groups.clear();
   for (const Group& group : groups)
-    if (group.lanes & ~released) warp.groups.push_back({group.lanes & ~released, group.pc, group.state});
-  for (const Group& group : groups) warp.place({group.lanes & released, group.pc + 1, Group::Ready});
+    if (group.lanes & ~released)
+      warp.groups.push_back({group.lanes & ~released, group.pc, group.state});
+  for (const Group& group : groups)
+    warp.place({group.lanes & released, group.pc + 1, Group::Ready});
 }
 
-void Program::order_strong_access(const Step& step, const Address& address, bool reads, bool writes) {
+void Program::order_strong_access(const Step& step, const Address& address, bool reads,
+                                  bool writes) {
   Clock& clock = step.warp.clock;
   Word key = address.offset + window(address.space);
   if (reads) {

@@ -36,26 +36,26 @@ constexpr int kWindowShift = 56;
 constexpr Word window(Space space) { return (Word(0x70) + Word(space)) << kWindowShift; }
 
 enum class Kind : std::uint8_t {
-  Compute,        // results = handler(sources)
-  Load,           // results = memory[sources[0] + immediate]
-  Store,          // memory[sources[0] + immediate] = sources[1...]
-  Atomic,         // results = memory; memory = combine(memory, sources[1...])
-  LoadMatrix,     // the first lanes name 16-byte rows, which `placement` deals out to all lanes
+  Compute,     // results = handler(sources)
+  Load,        // results = memory[sources[0] + immediate]
+  Store,       // memory[sources[0] + immediate] = sources[1...]
+  Atomic,      // results = memory; memory = combine(memory, sources[1...])
+  LoadMatrix,  // the first lanes name 16-byte rows, which `placement` deals out to all lanes
   StoreMatrix,
-  CopyLocal,      // `immediate` bytes from local address sources[1] to sources[0]
-  CopyAsync,      // to shared sources[0] from global sources[1]; zeros after sources[2] bytes
+  CopyLocal,  // `immediate` bytes from local address sources[1] to sources[0]
+  CopyAsync,  // to shared sources[0] from global sources[1]; zeros after sources[2] bytes
   CommitCopies,
-  WaitCopies,     // until at most `immediate` groups are pending
+  WaitCopies,  // until at most `immediate` groups are pending
   Fence,
-  Branch,         // to `immediate`
-  BranchTo,       // to sources[0]
+  Branch,    // to `immediate`
+  BranchTo,  // to sources[0]
   Exit,
   Trap,
-  Barrier,        // number sources[0], of sources[1] threads or all; results count sources[2]
+  Barrier,  // number sources[0], of sources[1] threads or all; results count sources[2]
   BarrierArrive,
   WarpBarrier,
   Clock,
-  HostCall,       // results = the host's function number `immediate` of the sources
+  HostCall,  // results = the host's function number `immediate` of the sources
 };
 
 // Where one element of a matrix lives: a bit position in one lane of one of its registers.
@@ -99,7 +99,7 @@ struct Form {
 struct Instruction {
   const Form* form;
   std::vector<Register> results, sources;
-  Register guard;    // lanes run the instruction where this differs from `guard_negated`
+  Register guard;  // lanes run the instruction where this differs from `guard_negated`
   bool guard_negated;
   Register members;  // the lanes that must run it together
   std::int64_t immediate;
@@ -122,8 +122,21 @@ struct Operands {
 };
 
 enum class Preset : std::uint8_t {
-  ThreadX, ThreadY, ThreadZ, BlockX, BlockY, BlockZ, ProgramX, ProgramY, ProgramZ,
-  GridX, GridY, GridZ, Lane, Warp, DynamicSharedBytes,
+  ThreadX,
+  ThreadY,
+  ThreadZ,
+  BlockX,
+  BlockY,
+  BlockZ,
+  ProgramX,
+  ProgramY,
+  ProgramZ,
+  GridX,
+  GridY,
+  GridZ,
+  Lane,
+  Warp,
+  DynamicSharedBytes,
 };
 
 // One kernel with the functions that it calls.
@@ -154,9 +167,8 @@ void run_lanes(const Operands& operands) {
   const Word *c = operands.source(2), *d = operands.source(3);
   Word* result = operands.result(0);
   const Form& form = operands.form;
-  each_lane(operands.active, [&](int lane) {
-    result[lane] = function(form, a[lane], b[lane], c[lane], d[lane]);
-  });
+  each_lane(operands.active,
+            [&](int lane) { result[lane] = function(form, a[lane], b[lane], c[lane], d[lane]); });
 }
 
 template <LaneFunction function>

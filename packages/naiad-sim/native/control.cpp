@@ -161,8 +161,7 @@ void Program::execute(const Step& step, Mask lanes) {
       warp.clock.fenced = warp.clock.release();
       return;
     case Kind::Clock:
-      return each_lane(step.active,
-                       [&](int lane) { set_result(step, lane, device_.ticks); });
+      return each_lane(step.active, [&](int lane) { set_result(step, lane, device_.ticks); });
     default: return call_host(step);
   }
 }
@@ -222,7 +221,8 @@ void Program::call_host(const Step& step) {
   for (Register index : step.instruction.sources) require_reliable(step, index, 64);
   each_lane(step.active, [&](int lane) {
     std::vector<Word> arguments;
-    for (Register index : step.instruction.sources) arguments.push_back(step.warp.lanes(index)[lane]);
+    for (Register index : step.instruction.sources)
+      arguments.push_back(step.warp.lanes(index)[lane]);
     auto read_bytes = [&](Word generic, int size) {
       if (size < 1 || size > 8) throw std::invalid_argument("a read takes 1 to 8 bytes");
       Address address = resolve(Space::Generic, generic, 0);
@@ -235,7 +235,8 @@ void Program::call_host(const Step& step) {
       return std::string(reinterpret_cast<const char*>(transfer.data[lane]), size);
     };
     Caller caller{id_, {step.pc, step.warp.thread(lane)}, read_bytes};
-    set_result(step, lane, device_.launch.call_host(int(step.instruction.immediate), arguments, caller));
+    set_result(step, lane,
+               device_.launch.call_host(int(step.instruction.immediate), arguments, caller));
   });
 }
 

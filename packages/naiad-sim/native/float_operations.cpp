@@ -41,9 +41,9 @@ Word elementwise(const Form& form, Word a, Word b, Word c, Word) {
   const Type& type = form.type;
   Word result = 0;
   for (int index = 0; index < type.count; ++index) {
-    double value = clamp_result(
-        form, formula(form, operand(form, type, a, index), operand(form, type, b, index),
-                      operand(form, type, c, index)));
+    double value =
+        clamp_result(form, formula(form, operand(form, type, a, index),
+                                   operand(form, type, b, index), operand(form, type, c, index)));
     Word bits = type.fraction_bits == 23 && !std::isnan(value)
                     ? bit_cast<std::uint32_t>(float(value))
                     : encode(type, value);

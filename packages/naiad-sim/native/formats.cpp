@@ -8,8 +8,12 @@ namespace naiad::sim {
 namespace {
 
 int bias(const Type& type) { return (1 << (type.exponent_bits - 1)) - 1; }
-int ignored_bits(const Type& type) { return type.bits - 1 - type.exponent_bits - type.fraction_bits; }
-Word all_ones(const Type& type) { return (Word(1) << (type.exponent_bits + type.fraction_bits)) - 1; }
+int ignored_bits(const Type& type) {
+  return type.bits - 1 - type.exponent_bits - type.fraction_bits;
+}
+Word all_ones(const Type& type) {
+  return (Word(1) << (type.exponent_bits + type.fraction_bits)) - 1;
+}
 
 Word largest_finite(const Type& type) {
   return all_ones(type) - (type.has_infinity ? Word(1) << type.fraction_bits : 1);
@@ -35,15 +39,24 @@ bool rounds_away(Rounding rounding, bool negative, bool odd, unsigned __int128 r
 
 Type Type::parse(const std::string& name) {
   static const std::map<std::string, Type> scalars = {
-      {"u1", {Unsigned, 1}},           {"u4", {Unsigned, 4}},
-      {"u8", {Unsigned, 8}},           {"u16", {Unsigned, 16}},
-      {"u32", {Unsigned, 32}},         {"u64", {Unsigned, 64}},
-      {"s4", {Signed, 4}},             {"s8", {Signed, 8}},
-      {"s16", {Signed, 16}},           {"s32", {Signed, 32}},
-      {"s64", {Signed, 64}},           {"f16", {Float, 16, 1, 5, 10}},
-      {"bf16", {Float, 16, 1, 8, 7}},  {"tf32", {Float, 32, 1, 8, 10}},
-      {"f32", {Float, 32, 1, 8, 23}},  {"f64", {Float, 64, 1, 11, 52}},
-      {"e5m2", {Float, 8, 1, 5, 2}},   {"e4m3", {Float, 8, 1, 4, 3, false}},
+      {"u1", {Unsigned, 1}},
+      {"u4", {Unsigned, 4}},
+      {"u8", {Unsigned, 8}},
+      {"u16", {Unsigned, 16}},
+      {"u32", {Unsigned, 32}},
+      {"u64", {Unsigned, 64}},
+      {"s4", {Signed, 4}},
+      {"s8", {Signed, 8}},
+      {"s16", {Signed, 16}},
+      {"s32", {Signed, 32}},
+      {"s64", {Signed, 64}},
+      {"f16", {Float, 16, 1, 5, 10}},
+      {"bf16", {Float, 16, 1, 8, 7}},
+      {"tf32", {Float, 32, 1, 8, 10}},
+      {"f32", {Float, 32, 1, 8, 23}},
+      {"f64", {Float, 64, 1, 11, 52}},
+      {"e5m2", {Float, 8, 1, 5, 2}},
+      {"e4m3", {Float, 8, 1, 4, 3, false}},
   };
   std::size_t times = name.find('x');
   auto found = scalars.find(name.substr(0, times));
@@ -70,8 +83,8 @@ double decode_narrow(const Type& type, Word bits) {
   return bits & type.sign_bit() ? -value : value;
 }
 
-Word encode_scaled(const Type& type, bool negative, Word magnitude, int exponent,
-                   Rounding rounding, bool finite) {
+Word encode_scaled(const Type& type, bool negative, Word magnitude, int exponent, Rounding rounding,
+                   bool finite) {
   if (magnitude == 0) return assemble(type, negative, 0);
   int leading = std::max(63 - __builtin_clzll(magnitude) + exponent, 1 - bias(type));
   int dropped = std::min(leading - type.fraction_bits - exponent, 100);

@@ -53,8 +53,8 @@ inline double decode(const Type& type, Word bits) {
 }
 
 // Rounds `magnitude * 2^exponent` once. With `finite`, overflow gives the largest finite value.
-Word encode_scaled(const Type& type, bool negative, Word magnitude, int exponent,
-                   Rounding rounding, bool finite);
+Word encode_scaled(const Type& type, bool negative, Word magnitude, int exponent, Rounding rounding,
+                   bool finite);
 Word encode(const Type& type, double value, Rounding rounding = Rounding::NearestEven,
             bool finite = false);
 

@@ -20,7 +20,7 @@ Word clamp(const Type& type, Wide number) {
 
 Word low_bits(Word count) { return count >= 64 ? ~Word(0) : (Word(1) << count) - 1; }
 
-#define LANE_FUNCTION(name)                                                                   \
+#define LANE_FUNCTION(name)                                                                      \
   Word name([[maybe_unused]] const Form& form, [[maybe_unused]] Word a, [[maybe_unused]] Word b, \
             [[maybe_unused]] Word c, [[maybe_unused]] Word d)
 

@@ -17,12 +17,20 @@ struct Range {
 };
 
 enum class Problem : std::uint8_t {
-  ReadAfterWrite, WriteAfterRead, WriteAfterWrite,
-  ReadBeforeWait, WriteBeforeWait,
+  ReadAfterWrite,
+  WriteAfterRead,
+  WriteAfterWrite,
+  ReadBeforeWait,
+  WriteBeforeWait,
   Uninitialised,
   Misaligned,
-  LoadOutOfBounds, StoreOutOfBounds, ReadOnly,
-  Deadlock, EndlessLoop, Divergence, BadOperand,
+  LoadOutOfBounds,
+  StoreOutOfBounds,
+  ReadOnly,
+  Deadlock,
+  EndlessLoop,
+  Divergence,
+  BadOperand,
   Trap,
 };
 

@@ -74,7 +74,7 @@ struct Warp {
 
   int index, width;
   std::vector<Word> values, twins;
-  std::vector<Doubt> doubts;             // of each register; its twin is valid only with a doubt
+  std::vector<Doubt> doubts;  // of each register; its twin is valid only with a doubt
   int doubtful_registers = 0;
   std::vector<std::uint32_t> arguments;  // of each register and lane: what it points into
   std::vector<std::uint8_t> holds_pointer;
@@ -184,8 +184,10 @@ class Program {
   std::pair<int, int> readable_part(const Step& step, int lane, Address address, int size);
   void check_bounds(const Step& step, int lane, Address address, int size, bool writes);
   void read(const Step& step, int lane, const Address& address, int size, Transfer& transfer);
-  void read_global(const Step& step, int lane, const Address& address, int size, Transfer& transfer);
-  void write(const Step& step, int lane, const Address& address, int size, const Transfer& transfer);
+  void read_global(const Step& step, int lane, const Address& address, int size,
+                   Transfer& transfer);
+  void write(const Step& step, int lane, const Address& address, int size,
+             const Transfer& transfer);
   void check_write(const Step& step, int lane, const Address& address, const History& history);
   History* global_history(Word address);
   void forget_global_history();

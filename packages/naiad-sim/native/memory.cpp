@@ -15,7 +15,9 @@ std::uint8_t twin_of(std::uint8_t value, Word address) {
   return twin == value ? 0x55 : twin;
 }
 
-bool inside(Word offset, int size, Word total) { return offset <= total && Word(size) <= total - offset; }
+bool inside(Word offset, int size, Word total) {
+  return offset <= total && Word(size) <= total - offset;
+}
 
 }  // namespace
 
@@ -57,7 +59,8 @@ void Program::check_bounds(const Step& step, int lane, Address address, int size
   if (address.space == Space::Local) range.size = code_.local_bytes;
   if (address.space == Space::Parameter) range = {0, device_.launch.parameters.size(), false};
   if (!inside(address.offset - range.address, size, range.size))
-    throw finding(writes ? Problem::StoreOutOfBounds : Problem::LoadOutOfBounds, step, lane, address, size);
+    throw finding(writes ? Problem::StoreOutOfBounds : Problem::LoadOutOfBounds, step, lane,
+                  address, size);
   if (writes && !range.writable) throw finding(Problem::ReadOnly, step, lane, address, size);
 }
 
@@ -89,13 +92,15 @@ void Program::read_global(const Step& step, int lane, const Address& address, in
     if (history[at].read_races(clock, access)) {
       twin[at] = twin_of(data[at], offset);
       if (!transfer.doubt)
-        transfer.doubt = doubt(Problem::ReadAfterWrite, step, lane, address, &history[at].rival_write(access));
+        transfer.doubt =
+            doubt(Problem::ReadAfterWrite, step, lane, address, &history[at].rival_write(access));
     }
     history[at].record_read(clock, access);
   }
 }
 
-void Program::read(const Step& step, int lane, const Address& address, int size, Transfer& transfer) {
+void Program::read(const Step& step, int lane, const Address& address, int size,
+                   Transfer& transfer) {
   if (address.space == Space::Global) return read_global(step, lane, address, size, transfer);
   check_bounds(step, lane, address, size, false);
   std::uint8_t *data = transfer.data[lane], *twin = transfer.twin[lane];
@@ -106,7 +111,8 @@ void Program::read(const Step& step, int lane, const Address& address, int size,
   }
   const bool shared = address.space == Space::Shared;
   const Scratch& memory = shared ? shared_ : local_;
-  const Word start = address.offset + (shared ? 0 : Word(step.warp.thread(lane)) * code_.local_bytes);
+  const Word start =
+      address.offset + (shared ? 0 : Word(step.warp.thread(lane)) * code_.local_bytes);
   const Clock& clock = step.warp.clock;
   const Access access = clock.access(step.pc, lane, step.form.strong);
   std::memcpy(data, &memory.data[start], size);
@@ -121,7 +127,8 @@ void Program::read(const Step& step, int lane, const Address& address, int size,
                              ? doubt(Problem::ReadBeforeWait, step, lane, address, &history->write)
                              : doubt(Problem::Uninitialised, step, lane, address);
     } else if (shared && history->read_races(clock, access)) {
-      throw finding(Problem::ReadAfterWrite, step, lane, address, size, &history->rival_write(access));
+      throw finding(Problem::ReadAfterWrite, step, lane, address, size,
+                    &history->rival_write(access));
     } else if (state.doubt) {
       twin[at] = state.twin;
       if (!transfer.doubt) transfer.doubt = state.doubt;
@@ -131,7 +138,8 @@ void Program::read(const Step& step, int lane, const Address& address, int size,
 }
 
 // Checks a write that changes the byte.
-void Program::check_write(const Step& step, int lane, const Address& address, const History& history) {
+void Program::check_write(const Step& step, int lane, const Address& address,
+                          const History& history) {
   const Clock& clock = step.warp.clock;
   const Access access = clock.access(step.pc, lane, step.form.strong);
   const bool global = address.space == Space::Global;
@@ -156,7 +164,8 @@ void Program::write(const Step& step, int lane, const Address& address, int size
   const Clock& clock = step.warp.clock;
   const Access access = clock.access(step.pc, lane, step.form.strong);
   if (address.space == Space::Global) {
-    if (transfer.doubt && std::memcmp(data, twin, size) != 0) report_use(transfer.doubt, step, lane);
+    if (transfer.doubt && std::memcmp(data, twin, size) != 0)
+      report_use(transfer.doubt, step, lane);
     History* history = global_history(address.offset);
     const bool changes = std::memcmp(host(address.offset), data, size) != 0;
     for (int at = 0; at < size; ++at) {
@@ -169,7 +178,8 @@ void Program::write(const Step& step, int lane, const Address& address, int size
   }
   const bool shared = address.space == Space::Shared;
   Scratch& memory = shared ? shared_ : local_;
-  const Word start = address.offset + (shared ? 0 : Word(step.warp.thread(lane)) * code_.local_bytes);
+  const Word start =
+      address.offset + (shared ? 0 : Word(step.warp.thread(lane)) * code_.local_bytes);
   const bool differs = std::memcmp(&memory.data[start], data, size) != 0;
   for (int at = 0; at < size; ++at) {
     Scratch::Byte& state = memory.state[start + at];

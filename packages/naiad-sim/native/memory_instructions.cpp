@@ -43,8 +43,8 @@ void Program::locate(const Step& step, int source, Space space, int size, Addres
   require_reliable(step, base, space == Space::Global || space == Space::Generic ? 64 : 32);
   Word offset = source == 0 ? step.instruction.immediate : 0;
   each_lane(step.active, [&](int lane) {
-    addresses[lane] = resolve(space, step.warp.lanes(base)[lane] + offset,
-                              step.warp.argument_lanes(base)[lane]);
+    addresses[lane] =
+        resolve(space, step.warp.lanes(base)[lane] + offset, step.warp.argument_lanes(base)[lane]);
     if (addresses[lane].offset & (size - 1))
       throw finding(Problem::Misaligned, step, lane, addresses[lane], size);
   });
@@ -67,7 +67,8 @@ void Program::count_traffic(const Step& step, const Addresses& addresses, int si
     units[count++] = (address.offset - start % kSectorBytes) / kSectorBytes;
   });
   counts.global_sectors += distinct(units, units + count);
-  const int unit_bytes = std::max(size, kBankBytes), lanes_in_turn = kBanks * kBankBytes / unit_bytes;
+  const int unit_bytes = std::max(size, kBankBytes),
+            lanes_in_turn = kBanks * kBankBytes / unit_bytes;
   for (int first = 0; shared && first < step.warp.width; first += lanes_in_turn) {
     count = 0;
     each_lane(shared & ((Mask(1) << lanes_in_turn) - 1) << first,
@@ -133,7 +134,8 @@ void Program::load(const Step& step) {
   if (step.form.space != Space::Parameter || step.form.type.bits != 64) return;
   for (Register result : step.instruction.results)
     each_lane(step.active, [&](int lane) {
-      std::uint32_t argument = device_.argument_at(int(addresses[lane].offset), warp.lanes(result)[lane]);
+      std::uint32_t argument =
+          device_.argument_at(int(addresses[lane].offset), warp.lanes(result)[lane]);
       warp.argument_lanes(result)[lane] = argument;
       warp.holds_pointer[result] |= argument != 0;
       addresses[lane].offset += sizeof(Word);
@@ -181,7 +183,8 @@ void Program::atomic(const Step& step) {
     write(step, lane, addresses[lane], size, after);
     polls |= std::memcmp(before.data[lane], after.data[lane], size) == 0;
   });
-  each_lane(step.active, [&](int lane) { order_strong_access(step, addresses[lane], false, true); });
+  each_lane(step.active,
+            [&](int lane) { order_strong_access(step, addresses[lane], false, true); });
   deliver(step, before);
   step.warp.polled |= polls;
   device_.polls += polls;
@@ -196,7 +199,8 @@ void Program::load_matrix(const Step& step) {
     if (addresses[lane].space != Space::Shared) throw finding(Problem::BadOperand, step, lane);
     read(naming, lane, addresses[lane], kRowBytes, rows);
   });
-  each_matrix_element(step.form, registers, rows, [](auto* to, auto* from) { std::memcpy(to, from, 2); });
+  each_matrix_element(step.form, registers, rows,
+                      [](auto* to, auto* from) { std::memcpy(to, from, 2); });
   registers.doubt = rows.doubt;
   deliver(step, registers);
 }
@@ -207,7 +211,8 @@ void Program::store_matrix(const Step& step) {
   Transfer rows, registers;
   locate(naming, 0, step.form.space, kRowBytes, addresses);
   collect(step, registers);
-  each_matrix_element(step.form, registers, rows, [](auto* from, auto* to) { std::memcpy(to, from, 2); });
+  each_matrix_element(step.form, registers, rows,
+                      [](auto* from, auto* to) { std::memcpy(to, from, 2); });
   rows.doubt = registers.doubt;
   each_lane(naming.active, [&](int lane) {
     if (addresses[lane].space != Space::Shared) throw finding(Problem::BadOperand, step, lane);
@@ -221,7 +226,8 @@ void Program::copy_local(const Step& step) {
   each_lane(step.active, [&](int lane) {
     Word starts[2];
     for (int index : {0, 1}) {
-      Address address = resolve(Space::Local, step.warp.lanes(step.instruction.sources[index])[lane], 0);
+      Address address =
+          resolve(Space::Local, step.warp.lanes(step.instruction.sources[index])[lane], 0);
       check_bounds(step, lane, address, size, index == 0);
       starts[index] = address.offset + Word(step.warp.thread(lane)) * code_.local_bytes;
     }
@@ -249,7 +255,8 @@ void Program::copy_async(const Step& step) {
   Transfer transfer;
   each_lane(step.active, [&](int lane) {
     check_bounds(step, lane, to[lane], size, true);
-    AsyncCopy copy{step.pc, std::uint32_t(to[lane].offset), warp.committed_groups[lane], size, 0, {}, {}};
+    AsyncCopy copy{
+        step.pc, std::uint32_t(to[lane].offset), warp.committed_groups[lane], size, 0, {}, {}};
     if (reading >> lane & 1) {
       read_global(step, lane, from[lane], int(std::uint32_t(source_bytes[lane])), transfer);
       copy.doubt = transfer.doubt;

@@ -20,19 +20,22 @@ Enum named(const std::vector<std::string>& names, const std::string& name) {
 
 // In the order of their enumerations.
 const std::vector<std::string> kKinds = {
-    "compute", "load", "store", "atomic", "load_matrix", "store_matrix", "copy_local", "copy_async",
-    "commit_copies", "wait_copies", "fence", "branch", "branch_to", "exit", "trap", "barrier",
-    "barrier_arrive", "warp_barrier", "clock", "host_call"};
+    "compute",      "load",           "store",        "atomic",        "load_matrix",
+    "store_matrix", "copy_local",     "copy_async",   "commit_copies", "wait_copies",
+    "fence",        "branch",         "branch_to",    "exit",          "trap",
+    "barrier",      "barrier_arrive", "warp_barrier", "clock",         "host_call"};
 const std::vector<std::string> kSpaces = {"generic", "global", "shared", "local", "parameter"};
 const std::vector<std::string> kRoundings = {"nearest_even", "nearest_away", "zero", "down", "up"};
 const std::vector<std::string> kPresets = {
-    "thread_x", "thread_y", "thread_z", "block_x", "block_y", "block_z", "program_x", "program_y",
-    "program_z", "grid_x", "grid_y", "grid_z", "lane", "warp", "dynamic_shared_bytes"};
+    "thread_x", "thread_y",  "thread_z",  "block_x",   "block_y",
+    "block_z",  "program_x", "program_y", "program_z", "grid_x",
+    "grid_y",   "grid_z",    "lane",      "warp",      "dynamic_shared_bytes"};
 const std::vector<std::string> kProblems = {
-    "read_after_write", "write_after_read", "write_after_write", "read_before_wait",
-    "write_before_wait", "uninitialised", "misaligned", "load_out_of_bounds",
-    "store_out_of_bounds", "read_only", "deadlock", "endless_loop", "divergence", "bad_operand",
-    "trap"};
+    "read_after_write", "write_after_read",   "write_after_write",
+    "read_before_wait", "write_before_wait",  "uninitialised",
+    "misaligned",       "load_out_of_bounds", "store_out_of_bounds",
+    "read_only",        "deadlock",           "endless_loop",
+    "divergence",       "bad_operand",        "trap"};
 
 const Operation* find_operation(const std::string& name) {
   for (const Operations* table : {&integer_operations(), &float_operations(), &warp_operations()})
@@ -55,24 +58,38 @@ std::shared_ptr<Form> make_form(const std::string& operation, const std::string&
     form->kind = named<Kind>(kKinds, operation);
   form->selects = operation == "select";
   form->type = form->source_type = Type::parse(type);
-  const std::map<std::string, bool*> flags = {
-      {"flush_sources", &form->flush_sources}, {"flush_result", &form->flush_result},
-      {"saturate", &form->saturate},           {"finite", &form->finite},
-      {"relu", &form->relu},                   {"strong", &form->strong},
-      {"acquire", &form->acquire},             {"release", &form->release}};
+  const std::map<std::string, bool*> flags = {{"flush_sources", &form->flush_sources},
+                                              {"flush_result", &form->flush_result},
+                                              {"saturate", &form->saturate},
+                                              {"finite", &form->finite},
+                                              {"relu", &form->relu},
+                                              {"strong", &form->strong},
+                                              {"acquire", &form->acquire},
+                                              {"release", &form->release}};
   for (auto [key, value] : options) {
     auto name = key.cast<std::string>();
-    if (flags.count(name)) *flags.at(name) = value.cast<bool>();
-    else if (name == "source_type") form->source_type = Type::parse(value.cast<std::string>());
-    else if (name == "rounding") form->rounding = named<Rounding>(kRoundings, value.cast<std::string>());
-    else if (name == "space") form->space = named<Space>(kSpaces, value.cast<std::string>());
-    else if (name == "combine") form->combine = find_operation(value.cast<std::string>())->function;
-    else if (name == "relation") form->relation = value.cast<int>();
-    else if (name == "copy_bytes") form->copy_bytes = value.cast<int>();
-    else if (name == "pointer_sources") form->pointer_sources = value.cast<unsigned>() & 0xf;
-    else if (name == "placement") form->placement = placement(value.cast<Places>());
-    else if (name == "product") form->product = value.cast<std::shared_ptr<MatrixProduct>>();
-    else throw std::invalid_argument("unknown option " + name);
+    if (flags.count(name))
+      *flags.at(name) = value.cast<bool>();
+    else if (name == "source_type")
+      form->source_type = Type::parse(value.cast<std::string>());
+    else if (name == "rounding")
+      form->rounding = named<Rounding>(kRoundings, value.cast<std::string>());
+    else if (name == "space")
+      form->space = named<Space>(kSpaces, value.cast<std::string>());
+    else if (name == "combine")
+      form->combine = find_operation(value.cast<std::string>())->function;
+    else if (name == "relation")
+      form->relation = value.cast<int>();
+    else if (name == "copy_bytes")
+      form->copy_bytes = value.cast<int>();
+    else if (name == "pointer_sources")
+      form->pointer_sources = value.cast<unsigned>() & 0xf;
+    else if (name == "placement")
+      form->placement = placement(value.cast<Places>());
+    else if (name == "product")
+      form->product = value.cast<std::shared_ptr<MatrixProduct>>();
+    else
+      throw std::invalid_argument("unknown option " + name);
   }
   return form;
 }
@@ -86,18 +103,20 @@ Code make_code(int warp_size, Register registers, std::uint32_t entry, std::uint
                const std::map<std::string, Register>& presets) {
   Code code{warp_size, registers, entry, shared_bytes, local_bytes, {}, constants, {}, {}};
   for (auto& [form, results, sources, guard, negated, members, immediate, site] : instructions) {
-    code.instructions.push_back(
-        {form.get(), std::move(results), std::move(sources), guard, negated, members, immediate, site});
+    code.instructions.push_back({form.get(), std::move(results), std::move(sources), guard, negated,
+                                 members, immediate, site});
     code.forms.push_back(form);
   }
-  for (auto& [name, index] : presets) code.presets.emplace_back(index, named<Preset>(kPresets, name));
+  for (auto& [name, index] : presets)
+    code.presets.emplace_back(index, named<Preset>(kPresets, name));
   return code;
 }
 
-py::tuple launch_code(const Code& code, Dimensions grid, Dimensions block, std::uint32_t shared_bytes,
-                      const py::bytes& parameters,
+py::tuple launch_code(const Code& code, Dimensions grid, Dimensions block,
+                      std::uint32_t shared_bytes, const py::bytes& parameters,
                       const std::vector<std::tuple<Word, Word, bool, int>>& ranges,
-                      std::uint64_t resident_programs, bool strict_loads, const py::function& host) {
+                      std::uint64_t resident_programs, bool strict_loads,
+                      const py::function& host) {
   Launch launch{grid, block, shared_bytes, parameters, {}, resident_programs, strict_loads, {}, {}};
   for (auto [address, size, writable, parameter] : ranges)
     launch.ranges.push_back({address, size, writable, parameter});
@@ -139,14 +158,16 @@ py::tuple launch_code(const Code& code, Dimensions grid, Dimensions block, std::
 PYBIND11_MODULE(_engine, module) {
   module.attr("MAX_INSTRUCTIONS") = kMaxInstructions - 1;
   module.attr("MAX_THREADS") = kMaxThreads;
-  module.def("window", [](const std::string& space) { return window(named<Space>(kSpaces, space)); });
+  module.def("window",
+             [](const std::string& space) { return window(named<Space>(kSpaces, space)); });
 
   py::class_<MatrixProduct, std::shared_ptr<MatrixProduct>>(module, "MatrixProduct")
-      .def(py::init([](std::array<int, 3> shape, const std::string& a_type, const std::string& b_type,
-                       const Places& a, const Places& b, const Places& c, const Places& d) {
-        return MatrixProduct{shape[0],     shape[1],     shape[2],     Type::parse(a_type),
-                             Type::parse(b_type), placement(a), placement(b), placement(c),
-                             placement(d)};
+      .def(py::init([](std::array<int, 3> shape, const std::string& a_type,
+                       const std::string& b_type, const Places& a, const Places& b, const Places& c,
+                       const Places& d) {
+        return MatrixProduct{
+            shape[0],     shape[1],     shape[2],     Type::parse(a_type), Type::parse(b_type),
+            placement(a), placement(b), placement(c), placement(d)};
       }));
   py::class_<Form, std::shared_ptr<Form>>(module, "Form").def(py::init(&make_form));
   py::class_<Code>(module, "Code").def(py::init(&make_code)).def("launch", &launch_code);
@@ -154,7 +175,8 @@ PYBIND11_MODULE(_engine, module) {
       .def_readonly("pc", &Event::pc)
       .def_readonly("thread", &Event::thread);
   py::class_<Finding>(module, "Finding")
-      .def_property_readonly("problem", [](const Finding& self) { return kProblems[int(self.problem)]; })
+      .def_property_readonly("problem",
+                             [](const Finding& self) { return kProblems[int(self.problem)]; })
       .def_property_readonly("space", [](const Finding& self) { return kSpaces[int(self.space)]; })
       .def_readonly("program", &Finding::program)
       .def_readonly("event", &Finding::event)

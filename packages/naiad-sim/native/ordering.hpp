@@ -62,7 +62,8 @@ class Clock {
     lanes_known_.resize(std::size_t(1) << 2 * shift_);
     for (int earlier = 0; earlier < 1 << shift_; ++earlier) {
       Time latest = lanes >> earlier & 1 ? now_ : 0;
-      each_lane(lanes, [&](int lane) { latest = std::max(latest, lanes_known_[pair(lane, earlier)]); });
+      each_lane(lanes,
+                [&](int lane) { latest = std::max(latest, lanes_known_[pair(lane, earlier)]); });
       each_lane(lanes, [&](int lane) { lanes_known_[pair(lane, earlier)] = latest; });
     }
     ++now_;
@@ -92,7 +93,9 @@ struct History {
   Access reads[2];
   std::uint32_t replicas;  // the warps that wrote this same value, if several threads did
 
-  const Access& rival_write(const Access& access) const { return access.strong ? plain_write : write; }
+  const Access& rival_write(const Access& access) const {
+    return access.strong ? plain_write : write;
+  }
 
   bool read_races(const Clock& clock, const Access& read) const {
     return clock.races(rival_write(read), read) && !(replicas >> clock.warp_of(read) & 1);
@@ -105,7 +108,8 @@ struct History {
     }
     if (read.thread < reads[0].thread) {
       Access displaced = reads[0];
-      bool keep_second = !clock.orders(reads[1], read) && clock.warp_of(displaced) == clock.warp_of(read);
+      bool keep_second =
+          !clock.orders(reads[1], read) && clock.warp_of(displaced) == clock.warp_of(read);
       reads[0] = read;
       if (!keep_second) reads[1] = displaced;
     } else if (clock.warp_of(read) != clock.warp_of(reads[0]) || clock.orders(reads[1], read)) {

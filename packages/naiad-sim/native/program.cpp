@@ -19,7 +19,9 @@ Word preset_value(Preset preset, const Launch& launch, const Dimensions& program
   return preset == Preset::Warp ? warp.index : launch.dynamic_shared_bytes;
 }
 
-int thread_count(const Launch& launch) { return launch.block[0] * launch.block[1] * launch.block[2]; }
+int thread_count(const Launch& launch) {
+  return launch.block[0] * launch.block[1] * launch.block[2];
+}
 
 }  // namespace
 

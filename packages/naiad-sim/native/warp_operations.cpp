@@ -107,7 +107,8 @@ void matrix_product(const Operands& operands) {
     std::fill_n(operands.result(index), operands.width, 0);
   for (std::size_t index = 0; index < sums.size(); ++index) {
     const Place& place = product.d[index];
-    operands.result(place.operand)[place.lane] |= accumulator_bits(form, sums[index]) << place.shift;
+    operands.result(place.operand)[place.lane] |= accumulator_bits(form, sums[index])
+                                                  << place.shift;
   }
 }
 

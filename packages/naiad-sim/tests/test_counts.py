@@ -60,9 +60,10 @@ def test_counts_for_each_line(count, tmp_path):
         )
     count("")
     assert reports == [report]
-    assert report.by_line[str(source), 2] == sim.Counts(instructions=12, global_sectors=24)
+    # The five instructions before the first `.loc` count at its line.
+    assert report.by_line[str(source), 2] == sim.Counts(instructions=6 * 7, global_sectors=24)
     assert report.by_line[str(source), 3] == sim.Counts(instructions=6 * 21, barriers=15)
     assert report.total == tuple(map(sum, zip(*report.by_line.values())))
-    assert "          12         24          0         0     2 | helper()" in str(report).split(
+    assert "          42         24          0         0     2 | helper()" in str(report).split(
         "\n"
     )

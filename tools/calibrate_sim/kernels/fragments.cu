@@ -1,5 +1,6 @@
-// Each kernel moves matrices in and out of registers by CuTe's layouts, which NVIDIA wrote and which
-// are right on hardware. The test appends one PRODUCT, LOAD or STORE line for each instruction.
+// Each kernel moves matrices in and out of registers by CuTe's layouts, which NVIDIA wrote and
+// which are right on hardware. The test appends one PRODUCT, LOAD or STORE line for each
+// instruction.
 #include <cute/tensor.hpp>
 #include <cute/atom/copy_atom.hpp>
 #include <cute/atom/mma_atom.hpp>
@@ -45,8 +46,8 @@ __device__ void multiply(const Bits* a, const Bits* b, const Bits* c, Bits* d) {
   deal<typename Traits::ValTypeA, typename Traits::ALayout>(a, ra);
   deal<typename Traits::ValTypeB, typename Traits::BLayout>(b, rb);
   deal<typename Traits::ValTypeC, typename Traits::CLayout>(c, rc);
-  detail::explode(Op::fma, rd, each_of<decltype(rd)>, ra, each_of<decltype(ra)>, rb, each_of<decltype(rb)>, rc,
-                  each_of<decltype(rc)>);
+  detail::explode(Op::fma, rd, each_of<decltype(rd)>, ra, each_of<decltype(ra)>, rb,
+                  each_of<decltype(rb)>, rc, each_of<decltype(rc)>);
   collect<typename Traits::ValTypeD, typename Traits::CLayout>(d, rd);
 }
 
@@ -61,7 +62,8 @@ __device__ void load(const uint16_t* in, uint16_t* out) {
   auto row = &rows[typename Traits::SrcLayout{}(threadIdx.x, 0) / 128];
   detail::explode(Op::copy, row, int_sequence<0>{}, values, each_of<decltype(values)>);
   for (int half = 0; half < sizeof values / 2; ++half)
-    out[typename Traits::DstLayout{}(threadIdx.x, 16 * half) / 16] = values[half / 2] >> half % 2 * 16;
+    out[typename Traits::DstLayout{}(threadIdx.x, 16 * half) / 16] =
+        values[half / 2] >> half % 2 * 16;
 }
 
 template <class Op>
@@ -70,14 +72,19 @@ __device__ void store(const uint16_t* in, uint16_t* out) {
   __shared__ uint128_t rows[32];
   typename Op::SRegisters values = {};
   for (int half = 0; half < sizeof values / 2; ++half)
-    values[half / 2] |= in[typename Traits::SrcLayout{}(threadIdx.x, 16 * half) / 16] << half % 2 * 16;
+    values[half / 2] |= in[typename Traits::SrcLayout{}(threadIdx.x, 16 * half) / 16]
+                        << half % 2 * 16;
   auto row = &rows[typename Traits::DstLayout{}(threadIdx.x, 0) / 128];
   detail::explode(Op::copy, values, each_of<decltype(values)>, row, int_sequence<0>{});
   __syncwarp();
-  if (threadIdx.x < 2 * sizeof values) reinterpret_cast<uint128_t*>(out)[threadIdx.x] = rows[threadIdx.x];
+  if (threadIdx.x < 2 * sizeof values)
+    reinterpret_cast<uint128_t*>(out)[threadIdx.x] = rows[threadIdx.x];
 }
 
 #define KERNEL(Op) extern "C" __global__ void run_##Op
-#define PRODUCT(Op) KERNEL(Op)(Bits* a, Bits* b, Bits* c, Bits* d) { multiply<Op>(a, b, c, d); }
-#define LOAD(Op) KERNEL(Op)(uint16_t* in, uint16_t* out) { load<Op>(in, out); }
-#define STORE(Op) KERNEL(Op)(uint16_t* in, uint16_t* out) { store<Op>(in, out); }
+#define PRODUCT(Op) \
+  KERNEL(Op)(Bits * a, Bits * b, Bits * c, Bits * d) { multiply<Op>(a, b, c, d); }
+#define LOAD(Op) \
+  KERNEL(Op)(uint16_t* in, uint16_t* out) { load<Op>(in, out); }
+#define STORE(Op) \
+  KERNEL(Op)(uint16_t* in, uint16_t* out) { store<Op>(in, out); }

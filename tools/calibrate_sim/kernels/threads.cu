@@ -17,7 +17,7 @@ namespace groups = cooperative_groups;
 KERNEL radix_sort(unsigned* keys) {
   using Sort = cub::BlockRadixSort<unsigned, 128, 4>;
   __shared__ Sort::TempStorage storage;
-  auto& mine = reinterpret_cast<unsigned(*)[4]>(keys)[threadIdx.x];
+  auto& mine = reinterpret_cast<unsigned (*)[4]>(keys)[threadIdx.x];
   Sort(storage).Sort(mine);
 }
 
@@ -35,7 +35,8 @@ KERNEL subgroups(const int* x, int* out) {
   out[1] = groups::inclusive_scan(eight, value);
   out[2] = eight.shfl_down(value, 3);
   out[3] = __syncthreads_count(value > 5);
-  auto alike = groups::labeled_partition(groups::tiled_partition<32>(groups::this_thread_block()), value);
+  auto alike =
+      groups::labeled_partition(groups::tiled_partition<32>(groups::this_thread_block()), value);
   out[4] = alike.size();
   out[5] = groups::reduce(alike, int(threadIdx.x), groups::plus<int>());
 }

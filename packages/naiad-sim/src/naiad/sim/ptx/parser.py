@@ -69,6 +69,7 @@ class _Parser:
         self._tokens.append(_END)
         self._lines.append(self._lines[-1] if self._lines else 1)
         self._index = 0
+        self._first_use_of_file: dict[int, int] = {}
         self._position: Position | None = None
         self._latest_positions: dict[tuple[int, int, int], Position] = {}
 
@@ -152,6 +153,9 @@ class _Parser:
                 self._list(self._string, ";")
             else:
                 raise Invalid(f"unknown directive `{token}`")
+        for number, line in self._first_use_of_file.items():
+            if number not in self.source.files:
+                raise self.source.error(line, f"no `.file` has the number {number}")
 
     def _function(self, is_kernel: bool) -> None:
         line = self.line
@@ -262,15 +266,20 @@ class _Parser:
                 raise Invalid(f"unknown directive `{token}`")
         return block
 
+    def _place(self) -> tuple[int, int, int]:
+        file = self._natural()
+        self._first_use_of_file.setdefault(file, self.line)
+        return file, self._natural(), self._natural()
+
     def _loc(self) -> None:
-        place = self._natural(), self._natural(), self._natural()
+        place = self._place()
         caller = None
         if self._accept(","):
             self._expect("function_name")
             self._scalar()
             self._expect(",")
             self._expect("inlined_at")
-            site = self._natural(), self._natural(), self._natural()
+            site = self._place()
             caller = self._latest_positions.get(site) or Position(*site, None)
         # Line 0 marks code that the compiler merged from several lines.
         if place[1] != 0:

@@ -79,6 +79,8 @@ class Translator(CodeBuilder):
         self._scopes = [_Scope()]
         self._locations: dict[syntax.Position, Location] = {}
         self._predicates: set[Register] = set()
+        #: Stands in for what comes before a function's first `.loc`.
+        self._first_position: syntax.Position | None = None
         self._line = 1
         self._shared_bytes = 0
         self._local_bytes = self._local_top = 0
@@ -110,6 +112,8 @@ class Translator(CodeBuilder):
             parameters = [self._declare_in_memory(each) for each in function.parameters]
             self.frame = Frame(Label(entry), self.new_register(), results, parameters)
             self.frames[function.name] = self.frame
+        positions = (instruction.position for instruction in _instructions(function.body))
+        self._first_position = next(filter(None, positions), None)
         self._block(function.body)
         self._scopes.pop()
         # Running off the end returns.
@@ -198,7 +202,7 @@ class Translator(CodeBuilder):
         self._local_top = local_top
 
     def _instruction(self, instruction: syntax.Instruction) -> None:
-        line, position = instruction.line, instruction.position
+        line, position = instruction.line, instruction.position or self._first_position
         if position and position not in self._locations:
             self._locations[position] = self._location(position, MAX_INLINED_FRAMES)
         location = self._locations[position] if position else Location(self.module.name, line)
@@ -211,8 +215,6 @@ class Translator(CodeBuilder):
 
     def _location(self, position: syntax.Position, frames: int) -> Location:
         file, line, column, inlined_at = position
-        if file not in self.module.files:
-            raise Invalid(f"no `.file` has the number {file}")
         caller = self._location(inlined_at, frames - 1) if inlined_at and frames else None
         start = max(column - 1, 0)
         return Location(self.module.files[file], line, start, start, caller=caller)
