@@ -54,6 +54,7 @@ def tests(session: nox.Session) -> None:
 def libraries(session: nox.Session) -> None:
     """Run unmodified libraries on naiad. Arguments after `--` go to pytest."""
     session.install(*requirements("libraries"), "--editable", ".")
+    session.install("--no-deps", *requirements("kernel-libraries"))
     session.run("naiad", "run", "pytest", "tests/libraries", "-m", "libraries", *session.posargs)
 
 
@@ -78,6 +79,13 @@ def cluster(session: nox.Session) -> None:
 
 
 @nox.session
+def upstream(session: nox.Session) -> None:
+    """Run Triton's own tests from a checkout: `nox -s upstream -- PATH`. It takes `-- --help`."""
+    session.install(*requirements("upstream"), "--editable", ".[nvidia]")
+    session.run("python", "-m", "upstream", *session.posargs, env={"PYTHONPATH": "tools"})
+
+
+@nox.session
 def packaging(session: nox.Session) -> None:
     """Build every distribution, and install and try each in a clean environment."""
     session.install(*requirements("packaging"))
@@ -97,6 +105,7 @@ def calibrate(session: nox.Session) -> None:
 def bench(session: nox.Session) -> None:
     """Measure speed beside PyTorch and Triton. `nox -s bench -- --help` lists the options."""
     session.install(*requirements("bench"), "--editable", ".")
+    session.install("--no-deps", *requirements("kernel-libraries"))
     session.run("python", "-m", "bench", *session.posargs, env={"PYTHONPATH": "tools"})
 
 

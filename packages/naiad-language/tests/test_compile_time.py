@@ -231,3 +231,24 @@ def test_python_can_introspect_kernels_and_library_functions():
         "_semantic",
     ]
     assert isinstance(View(1, 2), tl.tuple)
+
+
+def test_static_print_spells_a_tile_as_triton_does(kernel_of, build, capsys):
+    build(kernel_of("n", "tl.static_print(tl.zeros((2, 4), tl.int8), n, 3)"), 1)
+    assert capsys.readouterr().out == "int8[constexpr[2], constexpr[4]] int32 3\n"
+
+
+def test_types_mangle_as_in_triton():
+    types = [tl.block_type(tl.int1, [4, 8]), tl.pointer_type(tl.float16), tl.constexpr_type(3)]
+    assert tl.tuple_type(types).mangle() == "Tu1S4_8S_Pfp16_c3T"
+
+
+def test_a_kernel_shows_the_names_that_it_can_reach():
+    enclosed = tl.constexpr(3)
+
+    @jit
+    def kernel():
+        return enclosed
+
+    assert kernel.get_capture_scope() == globals() | {"enclosed": enclosed}
+    assert kernel.type == tl.constexpr_type(kernel)

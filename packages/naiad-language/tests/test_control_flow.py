@@ -195,3 +195,20 @@ def test_a_conditional_expression_runs_one_side(kernel_of, run):
         grid=(2,),
     )
     assert out.tolist() == [5, 0]
+
+
+@pytest.mark.parametrize("disable", [False, True])
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "while tl.condition(tl.load(p) < n, disable_licm={}):",
+        "for _ in tl.range(n, disable_licm={}):\n    if tl.load(p) > n:\n        break",
+    ],
+)
+def test_disable_licm_keeps_invariant_code_in_a_while_loop(kernel_of, build, loop, disable):
+    kernel = kernel_of("p, n", f"{loop.format(disable)}\n    tl.store(p, n * n)")
+    function = build(kernel, np.zeros(1, np.int32), 3)
+    optimize(function)
+    outside = [op for op in function.body.ops if isinstance(op, ops.Binary) and op.kind == "mul"]
+    assert len(outside) == (0 if disable or "break" in loop else 1)
+    assert [op.hoist for op in function.body.ops if isinstance(op, ops.While)] == [not disable]

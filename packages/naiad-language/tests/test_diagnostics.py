@@ -192,12 +192,11 @@ def test_untidy_source_compiles_and_is_located_by_character(load_module, run, en
 def test_a_notebook_cell_is_read_from_the_line_cache(run, monkeypatch):
     text, cell = "import naiad.language as tl\ndef f(p):\n    tl.store(p, 2)", {"__name__": "cell"}
     exec(compile(text, "<cell 1>", "exec"), cell)  # noqa: S102
-    with pytest.raises(ValueError, match="cannot read the source"):
-        KernelFunction(cell["f"])
     monkeypatch.setitem(linecache.cache, "<cell 1>", (0, None, text.splitlines(True), "<cell 1>"))
     out = np.zeros(1)
     run(KernelFunction(cell["f"]), out)
     assert out[0] == 2
+    assert KernelFunction(cell["f"]).source.file == "<cell 1>"
 
 
 def test_a_warning_points_into_the_kernel(kernel_of):

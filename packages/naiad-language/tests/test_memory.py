@@ -99,9 +99,10 @@ def test_a_hint_whose_result_is_dropped_holds_for_the_value_of_its_own_region(ke
         "p, n",
         """
         for i in range(n):
-            tl.multiple_of(i, 4)
+            j = i * n
+            tl.multiple_of(j, 4)
             tl.multiple_of(n, 8)
-            tl.store(p + i, 0.0)
+            tl.store(p + j, 0.0)
         tl.store(p + n, 0.0)
         """,
     )

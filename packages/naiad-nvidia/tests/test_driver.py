@@ -373,3 +373,16 @@ def {name}(x):
     x = machine.array([9] * 128, np.float32)
     runpy.run_path(str(path))[name][(1,)](x)
     assert x.read()[0] == 128
+
+
+def test_the_interpreter_works_on_a_copy_of_device_memory(machine):
+    @naiad.jit
+    def kernel(source, same, target):
+        i = tl.arange(0, 2)
+        tl.store(source + i, tl.load(source + i) + 1)
+        tl.store(target + i, tl.load(same + i) * 2)
+
+    knobs.runtime.interpret = True
+    source, target = machine.array([5, 6], device=1), machine.array([0, 0, 9], device=1)
+    assert kernel[(1,)](source, source, target).is_interpreted
+    assert (source.read(), target.read()) == ([6, 7], [12, 14, 9])

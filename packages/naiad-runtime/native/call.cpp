@@ -247,6 +247,7 @@ void Call::read_descriptor(py::handle descriptor) {
   py::tuple block(attribute(descriptor, NAME("block_shape")));
   key.push_back(word(kDescriptor));
   add_constant(block);
+  add_constant(attribute(descriptor, NAME("round_f32_to_tf32")));
   Memory memory;
   if (!read_memory(base, kind_of(base), memory, keep_)) mismatch(base, "a descriptor of a tensor");
   add_pointer(memory, nullptr);

@@ -228,3 +228,24 @@ def test_tensors_on_different_devices_are_refused_unless_pinned(backend, gpu, mo
     monkeypatch.setattr(backend.DeviceDriver, "reaches_host_memory", lambda self, address: True)
     add[(1,)](CudaArray(x), y, CudaArray(out), 8)
     np.testing.assert_array_equal(out, x + y)
+
+
+def test_a_host_descriptor_may_round_to_tf32():
+    @naiad.jit
+    def copy(source, out):
+        tl.store(out + tl.arange(0, 4), source.load([0]))
+
+    bits = np.uint32([0x3F801000, 0x3F803000, 0xBF801001, 0x7FFFFFFF])
+    rounded = [0x3F800000, 0x3F804000, 0xBF802000, 0x7FFFFFFF]
+    out = np.zeros(4, np.float32)
+    for rounds in (False, True):
+        copy[(1,)](TensorDescriptor.from_tensor(bits.view(np.float32), [4], "zero", rounds), out)
+        assert out.view(np.uint32).tolist() == (rounded if rounds else bits.tolist())
+    with pytest.raises(ValueError, match="needs float32"):
+        TensorDescriptor.from_tensor(bits, [4], round_f32_to_tf32=True)
+
+
+def test_a_reinterpreted_tensor_follows_its_data():
+    wrapper = naiad.reinterpret(torch.zeros(4, 6, dtype=torch.int16), tl.uint16)
+    wrapper.data = wrapper.data[:, :5]
+    assert (wrapper.shape, wrapper.stride()) == ((4, 5), (6, 1))

@@ -300,3 +300,23 @@ def test_a_binder_names_and_describes_the_arguments():
     assert (backend.target, list(named), options) == (target, kernel.arg_names, {"num_warps": 2})
     assert kinds[0][0] == "*fp16"
     assert kinds[1:] == [("constexpr", 1), ("i32", None), ("i64", "D"), ("constexpr", 8)]
+
+
+@pytest.mark.parametrize("device", [0, "cpu"])
+def test_device_caches_takes_pytorchs_name_for_a_device(device):
+    @naiad.jit
+    def idle():
+        pass
+
+    compiled = idle.warmup(grid=(1,))
+    assert list(idle.device_caches[device][0].values()) == [compiled]
+    assert list(idle.device_caches) == [get_device_key()]
+
+
+def test_a_bad_number_of_warps_is_an_assertion_error_as_in_triton():
+    @naiad.jit
+    def idle():
+        pass
+
+    with pytest.raises(AssertionError, match="power of 2"):
+        idle.warmup(grid=(1,), num_warps=3)

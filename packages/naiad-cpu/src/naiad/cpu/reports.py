@@ -58,7 +58,7 @@ class Reporter:
     def print(self, site: int, program: errors.ProgramId, addresses: Sequence[int]) -> None:
         import numpy as np
 
-        from naiad.ir.device_print import format_lines
+        from naiad.cpu.printing import format_values
 
         printed, values = self.sites[site], []
         for (name, shape), address in zip(printed["types"], addresses, strict=True):
@@ -66,7 +66,7 @@ class Reporter:
             type = Type(Pointer(Number.u8) if name[0] == "*" else Number[name], tuple(shape))
             data = ctypes.string_at(address, type.size * type.element.bytes)
             values.append((type, np.frombuffer(data, np.uint8)))
-        sys.stdout.write(format_lines(printed["prefix"], printed["hex"], program, values))
+        sys.stdout.write(format_values(printed["prefix"], printed["hex"], program, values))
         sys.stdout.flush()
 
     def refuse_cooperation(self, programs: int, limit: int) -> None:

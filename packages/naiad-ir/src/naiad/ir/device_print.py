@@ -9,7 +9,8 @@ from naiad.ir.formats import Array
 from naiad.ir.types import Number, Type, f64
 
 
-def _element_texts(type: Type, storage: Array, hex: bool) -> list[str]:
+def element_texts(type: Type, storage: Array, hex: bool) -> list[str]:
+    """The text of each element, in row-major order."""
     element = type.element
     bits = np.ascontiguousarray(storage).reshape(-1).view(formats.bits_dtype(element))
     if not isinstance(element, Number):
@@ -43,7 +44,7 @@ def format_lines(
     for position, (type, storage) in enumerate(values):
         label = label_of(prefix, position if len(values) > 1 else None)
         widths = [len(str(size - 1)) for size in type.shape]
-        texts = _element_texts(type, storage, hex)
+        texts = element_texts(type, storage, hex)
         for index, text in zip(np.ndindex(type.shape), texts, strict=True):
             place = ", ".join(f"{i:{width}}" for i, width in zip(index, widths, strict=True))
             lines.append(f"{program} idx ({place}){label} {text}\n")

@@ -67,6 +67,11 @@ class Diagnostic(Exception):
 class CompilationError(Diagnostic, NaiadError):
     """The kernel cannot be compiled."""
 
+    @property
+    def error_message(self) -> str:
+        """Triton's name for `message`."""
+        return self.message
+
 
 class InternalError(NaiadError):
     """A bug in naiad, not in the kernel."""

@@ -12,7 +12,7 @@ from typing import Any
 from naiad.frontend.dependencies import MISSING, Dependencies, Dependent, Holder, Scan, read
 from naiad.frontend.source import Source
 from naiad.language import dtypes
-from naiad.language.constants import constexpr
+from naiad.language.constants import constexpr, constexpr_type
 from naiad.language.context import ACTIVE
 
 _DOTTED_PREFIX = re.compile(r"\b(?:\w+\.)+")
@@ -109,6 +109,19 @@ class KernelFunction(Dependent):
     def parse(self) -> ast.Module:
         """A fresh syntax tree of `src`."""
         return ast.parse(self.src)
+
+    @property
+    def type(self) -> constexpr_type:
+        return constexpr_type(self)
+
+    def is_gluon(self) -> bool:
+        return False
+
+    def get_capture_scope(self) -> dict[str, Any]:
+        """The globals, with the enclosing variables over them."""
+        enclosing = inspect.unwrap(self.fn).__code__.co_freevars
+        found = {name: read(self.holder_of(name), name) for name in enclosing}
+        return self.__globals__ | {name: v for name, v in found.items() if v is not MISSING}
 
     def holder_of(self, name: str) -> Holder:
         """The closure cell or the namespace in which the body finds a name that is not its own."""

@@ -114,7 +114,9 @@ class Statements(Branches):
         region.arguments += (index.handle, Value(enters.type))
         test = new_region(argument.type for argument in region.arguments)
         test.yields = (test.arguments[-1],)
-        results = self.builder.append(ops.While((*inits, start.handle, enters), test, region))
+        results = self.builder.append(
+            ops.While((*inits, start.handle, enters), test, region, not bounds.disable_licm)
+        )
         self._leave(body, results, RUNNING)
 
     def visit_While(self, node: ast.While) -> None:
@@ -130,7 +132,9 @@ class Statements(Branches):
         location, before = self.point_at(node), self.variables
         with self.builder.inside(Region()):
             self.variables = dict(before)
-            if self._loop_test(test) is False:
+            first = self.visit(test)
+            hoists = not (isinstance(first, loops.condition) and first.disable_licm)
+            if self._loop_test(test, first) is False:
                 self.variables = before
                 return
         self.variables = before
@@ -138,11 +142,10 @@ class Statements(Branches):
         body = self._lower_body(names, lambda: self.run(statements), location)
         region, endless = self._lower_test(test, body, location)
         inits = handles_in(list(body.carried.values()))
-        results = self.builder.append(ops.While(inits, region, body.region))
+        results = self.builder.append(ops.While(inits, region, body.region, hoists))
         self._leave(body, results, frozenset() if endless and body.stops else RUNNING)
 
-    def _loop_test(self, node: ast.expr) -> tensor | bool:
-        value = self.visit(node)
+    def _loop_test(self, node: ast.expr, value: Any) -> tensor | bool:
         return self.condition(
             node, value.condition if isinstance(value, loops.condition) else value
         )
@@ -154,7 +157,7 @@ class Statements(Branches):
         handles = iter(region.arguments)
         self.variables = after | {n: with_handles(v, handles) for n, v in body.carried.items()}
         with self.inliner.nested(Region() if body.stops else region) as tested:
-            holds = self._loop_test(node)
+            holds = self._loop_test(node, self.visit(node))
             tested.yields = (rules.to_tensor(holds).handle,)
         self.builder.location = location
         if body.stops:

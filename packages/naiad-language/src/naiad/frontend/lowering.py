@@ -58,14 +58,16 @@ class Parameters:
             return rounded
         declared = str_to_ty(spelling)
         if isinstance(declared, tensor_descriptor_type):
-            return self._descriptor(name, path, declared.block_type)
+            return self._descriptor(name, path, declared.block_type, spelling.endswith(",tf32>"))
         argument = self._argument(name, declared, path)
         if path not in self.constants:
             return argument
         known = unwrap(self.constants[path])
         return rules.constant(known, declared) if isinstance(known, int | float) else known
 
-    def _descriptor(self, name: str, path: Path, block: dtypes.block_type) -> tensor_descriptor:
+    def _descriptor(
+        self, name: str, path: Path, block: dtypes.block_type, rounds: bool
+    ) -> tensor_descriptor:
         axes = range(len(block.shape))
         base = self._argument(name, dtypes.pointer_type(block.element_ty), path)
         shape = Tuple(self._argument(f"{name}.shape.{n}", dtypes.int32) for n in axes)
@@ -73,7 +75,7 @@ class Parameters:
         # A descriptor's last axis is contiguous, and saying so lets backends use vectors.
         strides[-1] = rules.constant(1, dtypes.int64)
         padding = self._argument(f"{name}.padding", dtypes.int1)
-        return tensor_descriptor(base, shape, Tuple(strides), block, padding)
+        return tensor_descriptor(base, shape, Tuple(strides), block, padding, rounds)
 
     def new_value(self, type: Type, name: str) -> Value:
         return Value(type, name=name)
@@ -103,7 +105,8 @@ def lower(
     is in `constants` keeps its type and its argument, and its uses read the constant.
 
     The IR function's arguments are the other leaves in order. A descriptor is its base pointer,
-    its i32 sizes, its i64 strides, and an i1 that is true to pad with NaN.
+    its i32 sizes, its i64 strides, and an i1 that is true to pad with NaN. One that is spelt
+    "tensordesc<fp32[64],tf32>" rounds what it loads to TF32.
     """
     options, source = options or Options(), kernel.source
     location = source.locate(source.definition, kernel.__name__, None)

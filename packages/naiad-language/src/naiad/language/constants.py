@@ -31,6 +31,9 @@ class constexpr_type(base_type):
     def __repr__(self) -> str:
         return f"constexpr_type[{self.value}]"
 
+    def mangle(self) -> str:
+        return f"c{self.value}"
+
 
 class tuple_type(base_type):
     """The type of a tuple. `fields` holds the names of a named tuple."""
@@ -54,7 +57,14 @@ class tuple_type(base_type):
         return hash(tuple(self.types))
 
     def __repr__(self) -> str:
+        return self.name
+
+    @property
+    def name(self) -> str:
         return f"[{','.join(map(str, self.types))}]"
+
+    def mangle(self) -> str:
+        return f"T{'_'.join(each.mangle() for each in self.types)}T"
 
 
 class constexpr(base_value):

@@ -24,6 +24,9 @@ class tensor_descriptor_type(base_type):
     shape_type: tuple_type
     strides_type: tuple_type
 
+    def mangle(self) -> str:
+        return f"TD{self.block_type.mangle()}"
+
 
 def _update(atomic: Builtin[tensor]) -> Builtin[None]:
     def function(self: tensor_descriptor, offsets: Any, value: tensor) -> None:
@@ -33,6 +36,14 @@ def _update(atomic: Builtin[tensor]) -> Builtin[None]:
     function.__name__ = function.__qualname__ = atomic.__name__
     function.__doc__ = f"Apply `{atomic.__name__}` to the block that starts at `offsets`."
     return Builtin(function)
+
+
+def _rounded_to_tf32(block: tensor) -> tensor:
+    """To ten bits of mantissa, ties to even."""
+    bits = rules.bitcast(block, dtypes.uint32)
+    nearest = operators.binary("+", bits, 0xFFF + (bits >> 13 & 1), sanitize_overflow=False)
+    is_finite = bits & 0x7F800000 != 0x7F800000
+    return rules.bitcast(operators.select(is_finite, nearest & 0xFFFFE000, bits), dtypes.float32)
 
 
 class tensor_descriptor(Composite):
@@ -48,9 +59,11 @@ class tensor_descriptor(Composite):
         strides: Tuple,
         block_type: dtypes.block_type,
         pads_with_nan: tensor | bool = False,
+        rounds_to_tf32: bool = False,
     ) -> None:
         self.base, self.shape, self.strides = base, shape, strides
         self.block_type, self.pads_with_nan = block_type, pads_with_nan
+        self.rounds_to_tf32 = rounds_to_tf32
 
     @property
     def block_shape(self) -> Tuple:
@@ -92,7 +105,8 @@ class tensor_descriptor(Composite):
         padding = None
         if self.dtype.is_floating() and self.pads_with_nan is not False:
             padding = operators.select(self.pads_with_nan, float("nan"), 0.0)
-        return memory.load(pointers, mask, padding)
+        block = memory.load(pointers, mask, padding)
+        return _rounded_to_tf32(block) if self.rounds_to_tf32 else block
 
     @Builtin
     def load(self, offsets: Any) -> tensor:

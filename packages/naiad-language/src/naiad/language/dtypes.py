@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum
 from typing import Any
 
@@ -126,6 +126,10 @@ class dtype(base_type):
         """The name under which `naiad.language` exports the type."""
         return self.name.replace("fp", "float").replace("bf16", "bfloat16")
 
+    def mangle(self) -> str:
+        """A spelling that can be part of an identifier."""
+        return spell_dtype(self) if self.is_int() else self.name
+
     @property
     def cache_key_part(self) -> str:
         return self.name
@@ -147,8 +151,12 @@ class dtype(base_type):
         return f"triton.language.{self.codegen_name()}"
 
 
+def _test_for(name: str) -> Callable[[dtype], bool]:
+    return lambda self: self.name == name
+
+
 for _name in (*_NUMBERS, "void"):
-    setattr(dtype, f"is_{_name}", lambda self, name=_name: self.name == name)
+    setattr(dtype, f"is_{_name}", _test_for(_name))
 
 
 class pointer_type(dtype):
@@ -168,6 +176,9 @@ class pointer_type(dtype):
 
     def is_const(self) -> bool:
         return self.const
+
+    def mangle(self) -> str:
+        return f"P{self.element_ty.mangle()}"
 
     def __repr__(self) -> str:
         return self.name
@@ -226,8 +237,11 @@ class block_type(dtype):
     def nbytes(self) -> int:
         return self.numel * self.element_ty.itemsize
 
-    def with_element_ty(self, element_ty: dtype) -> dtype:
-        return block_type(element_ty, self.shape)
+    def with_element_ty(self, scalar_ty: dtype) -> dtype:  # type: ignore[override]
+        return block_type(scalar_ty, self.shape)
+
+    def mangle(self) -> str:
+        return f"{self.element_ty.mangle()}S{'_'.join(map(str, self.shape))}S"
 
     def __repr__(self) -> str:
         return self.name

@@ -77,7 +77,7 @@ class range:
 
 
 class condition:
-    """Wraps the test of a `while` loop. `disable_licm` is a hint that changes no result."""
+    """Wraps the test of a `while` loop. `disable_licm` keeps invariant code in the loop."""
 
     def __init__(self, arg1: Any, disable_licm: bool = False) -> None:
         self.condition = unwrap(arg1)

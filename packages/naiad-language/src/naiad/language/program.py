@@ -77,12 +77,19 @@ def assume(cond: Any) -> None:
     current().builder.append(ops.Assume(rules.truth(cond).handle))
 
 
+def _static_text(value: Any) -> Any:
+    if not isinstance(value, tensor):
+        return value
+    sizes = ", ".join(f"constexpr[{size}]" for size in value.shape)
+    return f"{value.dtype}[{sizes}]" if sizes else value.dtype
+
+
 @Builtin
 def static_print(
     *values: Any, sep: str = " ", end: str = "\n", file: Any = None, flush: bool = False
 ) -> None:
-    """Print at compile time. A tensor shows its type."""
-    print(*values, sep=sep, end=end, file=file, flush=flush)
+    """Print at compile time. A tensor shows its type, which is spelt as in Triton."""
+    print(*map(_static_text, values), sep=sep, end=end, file=file, flush=flush)
 
 
 @Builtin

@@ -44,6 +44,10 @@ class GPUTarget:
     warp_size: int
 
 
+class OptionError(ValueError, AssertionError):
+    """An option has a bad value. Triton asserts it, and callers catch that."""
+
+
 @dataclass(frozen=True)
 class Options:
     """The keywords that a launch or `compile` accepts. A backend may subclass it to add more."""
@@ -74,7 +78,7 @@ class Options:
     def __post_init__(self) -> None:
         warps = self.num_warps
         if not isinstance(warps, int) or warps < 1 or warps & (warps - 1):
-            raise ValueError(f"num_warps must be a power of 2, got {warps!r}")
+            raise OptionError(f"num_warps must be a power of 2, got {warps!r}")
 
 
 def options_from_knobs() -> dict[str, Any]:

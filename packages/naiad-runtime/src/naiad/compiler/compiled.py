@@ -16,6 +16,7 @@ from naiad.runtime.driver import driver
 if TYPE_CHECKING:
     from naiad.compiler.runner import Runner
     from naiad.compiler.source import Source
+    from naiad.ir.errors import CompilationError
 
 
 class LazyDict:
@@ -91,6 +92,9 @@ class CompiledKernel:
     run: Runner
     n_regs: int
     n_spills: int
+    is_interpreted = False
+    #: Why an interpreted kernel would not compile.
+    objection: CompilationError | None = None
     launch_enter_hook = _RuntimeHook()
     launch_exit_hook = _RuntimeHook()
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from functools import cached_property, partial
@@ -75,8 +74,16 @@ class KernelInterface:
         return cls
 
 
-def _new_device_cache() -> tuple[dict[str, CompiledKernel]]:
-    return ({},)
+class DeviceCaches(dict[Any, Any]):
+    """Its keys are like "cuda:0". What `torch.cuda` or `torch.cpu` call a device finds one too."""
+
+    def __missing__(self, device: int | str) -> tuple[dict[str, CompiledKernel]]:
+        if isinstance(device, int):
+            device = f"{driver.active.get_current_target().backend}:{device}"
+        elif device == "cpu":
+            device = f"{driver.host.get_target(0).backend}:0"
+        caches: tuple[dict[str, CompiledKernel]] = self.setdefault(device, ({},))
+        return caches
 
 
 class JITFunction(KernelFunction, KernelInterface):
@@ -102,7 +109,7 @@ class JITFunction(KernelFunction, KernelInterface):
         self.launch_metadata = launch_metadata
         self.pre_run_hooks: list[Callable[..., object]] = []
         #: For each device, a tuple whose first member holds the compiled kernels by key.
-        self.device_caches = defaultdict[str, Any](_new_device_cache)
+        self.device_caches = DeviceCaches()
         #: Which IR arguments each specialisation writes.
         self.written_arguments: dict[str, list[int]] = {}
         #: By position, whether PyTorch has seen a parameter to be a tensor that is written.
@@ -221,7 +228,7 @@ class JITFunction(KernelFunction, KernelInterface):
 
     def __getstate__(self) -> dict[str, Any]:
         state: dict[str, Any] = vars(self) | {
-            "device_caches": defaultdict(_new_device_cache),
+            "device_caches": DeviceCaches(),
             "_dependencies": None,
         }
         state.pop("_dispatcher", None)

@@ -24,7 +24,7 @@ def _specialize(arg: Any, is_const: bool, specialize_value: bool, align: bool) -
         return "constexpr", arg
     slot = slots[0]
     if isinstance(arg, TensorDescriptor):
-        return f"tensordesc<{slot.element}{[int(size) for size in arg.block_shape]}>", None
+        return arg.spelling(slot.element), None
     if slot.is_one:
         return "constexpr", 1
     if not slot.is_pointer and (isinstance(arg, bool) or slot.element[0] not in "iu"):

@@ -38,7 +38,7 @@ def choose_options(kernel: JITFunction, call: Call, backend: BaseBackend) -> Opt
 
 def _spell(param: Any, value: Any, slot: Slot) -> str:
     if isinstance(value, TensorDescriptor):
-        return f"tensordesc<{slot.element}{[int(size) for size in value.block_shape]}>"
+        return value.spelling(slot.element)
     if not slot.is_pointer:
         return slot.element
     return str(param.annotation_type or ("*k" if param.is_const else "*") + slot.element)

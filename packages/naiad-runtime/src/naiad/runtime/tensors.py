@@ -29,6 +29,11 @@ class MockTensor:
     def data_ptr() -> int:
         return 0
 
+    @staticmethod
+    def ptr_range() -> int:
+        """The bytes that it spans."""
+        return 0
+
 
 class TensorWrapper:
     """A tensor or array whose bytes a kernel reads as another element type."""

@@ -57,7 +57,7 @@ def _while(t: Thread, op: ops.While) -> list[Tile]:
         (again,) = _run(t, op.test, carried)
         return again, t.e.branch(again, lambda: _run(t, op.body, carried), lambda: carried)
 
-    return _unflatten(t, op.results, t.e.repeat(_flatten(t, op.inits), trip))
+    return _unflatten(t, op.results, t.e.repeat(_flatten(t, op.inits), trip, op.hoist))
 
 
 @lowers(ops.For)

@@ -77,6 +77,7 @@ class While(Op):
     inits: tuple[Value, ...]
     test: Region
     body: Region
+    hoist: bool = True
 
     def infer(self) -> tuple[Type, ...]:
         carried = _types(self.inits)

@@ -34,7 +34,7 @@ def hoist_invariants(function: Function) -> None:
             for operand in op.operands:
                 used |= depth_bit[operand]
             for nested in regions:
-                is_loop = type(op) is ops.While or (type(op) is ops.For and op.hoist)
+                is_loop = isinstance(op, ops.For | ops.While) and op.hoist
                 used |= visit(nested, floor if is_loop else depth + 1)
             target = max((used & visible).bit_length() - 1, floor)
             open_regions[target].ops.append(op)

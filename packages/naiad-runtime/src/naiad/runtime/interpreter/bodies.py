@@ -129,7 +129,7 @@ def _print(*values: Any, hex: bool = False, **options: Any) -> None:
 
 def _static_print(*values: Any, **options: Any) -> None:
     if _interpreter().prints_statically:
-        print(*(each.type if isinstance(each, tensor) else each for each in values), **options)
+        program.static_print(*values, **options)
 
 
 def _variables() -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Runs Triton's own tests on naiad, from a checkout outside the project."""
