@@ -9,6 +9,8 @@ def pytest_configure(config):
     config.add_cleanup(folder.cleanup)
     os.environ["TRITON_HOME"] = folder.name
     os.environ["TRITON_CACHE_DIR"] = os.path.join(folder.name, "cache")
+    # Tests run side by side, where OpenMP threads that spin would starve each other.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 def pytest_addoption(parser):
