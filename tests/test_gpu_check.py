@@ -128,13 +128,14 @@ def python_without_naiad(tmp_path):
 
 @pytest.mark.timeout(900)
 def test_the_rehearsal_passes_with_naiad_uninstalled(python_without_naiad, tmp_path):
-    chosen = "test_driver or test_speed or uint8_codes"
+    chosen = "test_driver or test_speed or uint8_codes or test_histogram"
     command = [python_without_naiad, TOOLS / "gpu_check.py", "--simulate", "-k", chosen]
     command += ["--workers", "1", "--minutes", "14", "--output", tmp_path]
     run = subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, check=False)
     sys.stdout.write(run.stdout)
     assert run.returncode == 0
     assert "| conformance | 1 | 0 | 0 | 0 | 0 | 0 |" in run.stdout
+    assert "| differential | 1 | 0 | 0 | 0 | 0 | 0 |" in run.stdout
     assert "| matmul 256 x 256 x 512 |" in (tmp_path / "summary.md").read_text()
     outcomes = map(json.loads, (tmp_path / "results.jsonl").read_text().split("\n")[1:])
     assert len([outcome for outcome in outcomes if "test_speed" in outcome["test"]]) == 7

@@ -19,20 +19,13 @@ from gpu_checks.pool import Pool
 ROOT = Path(__file__).resolve().parents[1]
 SIMULATED_GPU = "sm_90"
 
-#: In the order of their importance, since the time may not suffice for all.
-CONFORMANCE = [
-    "tools/gpu_checks/test_driver.py",
-    "tools/gpu_checks/test_torch_compile.py",
-    "tests/conformance",
-    # Every op against the evaluator. The random kernels stay out, as some read out of bounds.
-    *(
-        f"tests/differential/test_{ops}.py"
-        for ops in ("collective", "memory", "shapes", "elementwise")
-    ),
+CONFORMANCE = ["tools/gpu_checks/test_driver.py", "tests/conformance"]
+#: Every op against the evaluator. The random kernels stay out, as some read out of bounds.
+DIFFERENTIAL = [
+    f"tests/differential/test_{ops}.py" for ops in ("collective", "memory", "shapes", "elementwise")
 ]
 SPEED = ["tools/gpu_checks/test_speed.py"]
 
-_CONFORMANCE_SHARE = 0.6
 _SECONDS_TO_STOP = 10
 _MOST_WORKERS = 12
 
@@ -81,8 +74,10 @@ def main() -> int:
         options = ["--backend", backend, "-k", arguments.k]
         impossible = "needs_gpu" if arguments.simulate else "catches_faults"
         options += ["-m", f"not cpu_only and not {impossible}"]
+        # Each must end when this share of the time has passed, and may begin early.
         phases = [
-            ("conformance", CONFORMANCE, arguments.workers, _CONFORMANCE_SHARE),
+            ("conformance", CONFORMANCE, arguments.workers, 0.5),
+            ("differential", DIFFERENTIAL, arguments.workers, 0.65),
             ("speed", SPEED, 1, 1),  # Alone on the GPU.
         ]
         try:

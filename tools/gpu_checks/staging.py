@@ -20,8 +20,7 @@ def install(root: Path, scratch: Path, simulate: bool) -> dict[str, str]:
     for source in settings["tool"]["hatch"]["build"]["targets"]["wheel"]["sources"]:
         shutil.copytree(root / source, site, ignore=built_before, dirs_exist_ok=True)
 
-    # Host tensors go to the simulator in a rehearsal, and to the CPU otherwise.
-    unused = "cpu" if simulate else "sim"
+    unused = None if simulate else "sim"
     # A rehearsal measures nothing, so its build may as well be quick.
     flags = os.environ.get("CXXFLAGS", "") + (" -O0" if simulate else "")
     with mock.patch.dict(os.environ, CXXFLAGS=flags):
@@ -36,7 +35,7 @@ def install(root: Path, scratch: Path, simulate: bool) -> dict[str, str]:
     }
 
 
-def _build_extensions(root: Path, workspace: Path, site: Path, unused: str) -> None:
+def _build_extensions(root: Path, workspace: Path, site: Path, unused: str | None) -> None:
     builder = runpy.run_path(str(root / "shared" / "extensions.py"))
 
     def build(extension: Any) -> None:
@@ -50,7 +49,7 @@ def _build_extensions(root: Path, workspace: Path, site: Path, unused: str) -> N
         sys.exit(f"building naiad's extensions failed: {error}")
 
 
-def _write_metadata(project: dict[str, Any], site: Path, unused: str) -> None:
+def _write_metadata(project: dict[str, Any], site: Path, unused: str | None) -> None:
     folder = site / f"{project['name']}-{project['version']}.dist-info"
     folder.mkdir()
     metadata = f"Metadata-Version: 2.1\nName: {project['name']}\nVersion: {project['version']}\n"
