@@ -10,7 +10,6 @@ from __future__ import annotations
 from functools import cache
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -29,15 +28,17 @@ _DTYPES: dict[Number, np.dtype[Any]] = {
     Number.u16: np.dtype(np.uint16),
     Number.u32: np.dtype(np.uint32),
     Number.u64: np.dtype(np.uint64),
-    Number.f8e4nv: np.dtype(ml_dtypes.float8_e4m3fn),
-    Number.f8e4b8: np.dtype(ml_dtypes.float8_e4m3fnuz),
     Number.f8e4b15: np.dtype(np.uint8),
-    Number.f8e5: np.dtype(ml_dtypes.float8_e5m2),
-    Number.f8e5b16: np.dtype(ml_dtypes.float8_e5m2fnuz),
     Number.f16: np.dtype(np.float16),
-    Number.bf16: np.dtype(ml_dtypes.bfloat16),
     Number.f32: np.dtype(np.float32),
     Number.f64: np.dtype(np.float64),
+}
+_NAMES_IN_ML_DTYPES = {
+    Number.f8e4nv: "float8_e4m3fn",
+    Number.f8e4b8: "float8_e4m3fnuz",
+    Number.f8e5: "float8_e5m2",
+    Number.f8e5b16: "float8_e5m2fnuz",
+    Number.bf16: "bfloat16",
 }
 
 
@@ -63,9 +64,14 @@ def codes_of(number: Number) -> Codes:
     return Codes(infinity - 1, infinity, infinity | 1 << number.mantissa_bits - 1)
 
 
+@cache
 def dtype_of(number: Number) -> np.dtype[Any]:
     """The dtype that holds `number`. No library has `f8e4b15`, so `uint8` holds its bits."""
-    return _DTYPES[number]
+    if number in _DTYPES:
+        return _DTYPES[number]
+    import ml_dtypes  # This can take longer than compiling ten kernels.
+
+    return np.dtype(getattr(ml_dtypes, _NAMES_IN_ML_DTYPES[number]))
 
 
 @cache
@@ -79,14 +85,14 @@ def to_bits(values: Array, number: Number) -> Array:
 
 
 def from_bits(bits: Array, number: Number) -> Array:
-    return np.asarray(bits != 0) if number is i1 else np.asarray(bits).view(_DTYPES[number])
+    return np.asarray(bits != 0) if number is i1 else np.asarray(bits).view(dtype_of(number))
 
 
 def scalar(value: float, number: Number) -> Array:
     """A Python number as a rank-0 array. A float rounds, and an integer wraps."""
     if number.is_float:
         return convert(np.array(value, np.float64), f64, number)
-    return np.array(number.wrap(int(value)), _DTYPES[number])
+    return np.array(number.wrap(int(value)), dtype_of(number))
 
 
 def convert(values: Array, source: Number, target: Number, rounding: Rounding = "rtne") -> Array:
@@ -98,7 +104,7 @@ def convert(values: Array, source: Number, target: Number, rounding: Rounding = 
             return np.asarray((_widen(values, source) if source.is_float else values) != 0)
         if source.is_integer:
             if target.is_integer or target is f64:
-                return np.asarray(values).astype(_DTYPES[target])
+                return np.asarray(values).astype(dtype_of(target))
             return _round(_integers_rounded_to_odd(values, source), target, "rtne")
         if target.is_integer:
             return _truncate(_widen(values, source), target)
@@ -139,13 +145,18 @@ def _integers_rounded_to_odd(values: Array, source: Number) -> Array:
 def _truncate(wide: Array, target: Number) -> Array:
     too_high = wide >= float(target.highest + 1)
     fitting = np.where(too_high | np.isnan(wide), 0.0, np.maximum(wide, float(target.lowest)))
-    dtype = _DTYPES[target]
+    dtype = dtype_of(target)
     return np.where(too_high, np.array(target.highest, dtype), fitting.astype(dtype))
 
 
 def _round(wide: Array, target: Number, rounding: Rounding) -> Array:
     if target is f64 or (rounding == "rtne" and target in (f16, f32)):
-        return wide.astype(_DTYPES[target], copy=False)
+        return wide.astype(dtype_of(target), copy=False)
+    return from_bits(encode(wide, target, rounding), target)
+
+
+def encode(wide: Array, target: Number, rounding: Rounding = "rtne") -> Array:
+    """The bits of `f64` values in a narrower float format. It needs no dtype of that format."""
     codes, mantissa_bits = codes_of(target), target.mantissa_bits
     least_exponent = 1 - target.exponent_bias
     magnitude = np.where(np.isfinite(wide), np.abs(wide), 0.0)
@@ -161,4 +172,4 @@ def _round(wide: Array, target: Number, rounding: Rounding) -> Array:
     if target in WITHOUT_NEGATIVE_ZERO:
         negative = negative & (code != 0)
     code = np.where(negative, code | 1 << target.bits - 1, code)
-    return from_bits(code.astype(bits_dtype(target)), target)
+    return np.asarray(code.astype(bits_dtype(target)))

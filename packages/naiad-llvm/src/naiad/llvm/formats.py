@@ -38,8 +38,10 @@ def constant(value: float, element: Element, lanes: int = 1) -> Reg:
     # `const` cannot take a float that overflows.
     if is_narrow_float(element) or (element is f32 and abs(value) > 2.0**127):
         assert isinstance(element, Number)
-        rounded = numbers.scalar(value, element)
-        value = float(rounded) if element is f32 else int(numbers.to_bits(rounded, element))
+        if element is f32:
+            value = float(numbers.scalar(value, f32))
+        else:
+            value = int(numbers.encode(numbers.scalar(value, f64), element))
     return const(value, scalar_type(element), lanes)
 
 
