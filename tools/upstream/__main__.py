@@ -51,7 +51,7 @@ def _run_pytest(options: argparse.Namespace, scratch: Path) -> int:
     command += [f"--suite={options.suite}", f"--journal={options.journal}"]
     command += [f"--sample={options.sample}"] if options.sample else []
     command += ["-k", options.keywords] if options.keywords else []
-    command += [f"unit/language/{name}" for name in suite.files]
+    command += suite.paths
     search_path = filter(None, [str(_TOOLS), os.environ.get("PYTHONPATH")])
     environment = {
         # A cache that the caller names is kept, which makes a second run much faster.

@@ -18,7 +18,7 @@ _WHOLE_FILES = (
 
 @dataclass(frozen=True)
 class Suite:
-    #: For each file of unit/language, the marker that a case must have, if any.
+    #: For each file, the marker that a case must have, if any.
     files: Mapping[str, str | None]
     #: Cases with this marker are left to another suite.
     covered: str | None = None
@@ -27,14 +27,31 @@ class Suite:
     environment: Mapping[str, str] = field(default_factory=dict)
     #: The share of the cases that may be listed exceptions.
     allowance: float = 1.0
+    #: The folder of the files, and of any that is elsewhere.
+    folder: str = "unit/language"
+    elsewhere: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def paths(self) -> list[str]:
+        return [f"{self.elsewhere.get(name, self.folder)}/{name}" for name in self.files]
 
 
 _MARKED_FILES = ("test_core.py", "test_tensor_descriptor.py")
 _ALL_FILES = (*_MARKED_FILES, "test_matmul.py", *_WHOLE_FILES)
+_RUNTIME_FILES = (
+    "test_knobs.py",
+    "test_autotuner.py",
+    "test_cache.py",
+    "test_launch.py",
+    "test_compilation_listener.py",
+)
 
 SUITES = {
     "cpu": Suite(dict.fromkeys(_MARKED_FILES, "cpu") | dict.fromkeys(_WHOLE_FILES), allowance=0.01),
     "extra": Suite({"test_core.py": "interpreter", "test_matmul.py": "interpreter"}, covered="cpu"),
+    "runtime": Suite(
+        dict.fromkeys(_RUNTIME_FILES), folder="unit/runtime", elsewhere={"test_knobs.py": "unit"}
+    ),
     "simulator": Suite(
         dict.fromkeys(_ALL_FILES), sample=4, environment={"NAIAD_SIMULATE": "sm_80"}
     ),

@@ -1,6 +1,7 @@
 """`AsyncCompileMode`. tests/deployment runs it on other processes."""
 
 import os
+import warnings
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
 import numpy as np
@@ -93,12 +94,13 @@ def test_an_error_is_raised_once_and_spares_the_other_kernels(backend):
 def test_an_executor_that_fails_costs_one_warning(fault):
     put, executor = make_put(), Held() if fault == "lost" else ThreadPoolExecutor(1)
     executor.shutdown()
-    with pytest.warns(RuntimeWarning, match="executor failed") as heard, AsyncCompileMode(executor):
+    with warnings.catch_warnings(record=True, action="always") as heard, AsyncCompileMode(executor):
         warm_up(put, 1)
         warm_up(put, 2)
         for future in getattr(executor, "futures", ()):
             future.set_exception(ConnectionError("the worker is gone"))
-    assert (len(heard), launched(put, 1), launched(put, 2)) == (1, 1, 2)
+    assert ["executor failed" in str(warning.message) for warning in heard] == [True]
+    assert (launched(put, 1), launched(put, 2)) == (1, 2)
 
 
 def test_ctrl_c_cancels_the_jobs_and_the_kernel_still_works():
@@ -112,9 +114,11 @@ def test_ctrl_c_cancels_the_jobs_and_the_kernel_still_works():
 
 def test_a_knob_that_changes_meanwhile_mixes_no_kernels_up(backend, monkeypatch):
     put = make_put()
-    with pytest.warns(RuntimeWarning, match="executor failed"), AsyncCompileMode(Held()):
+    with AsyncCompileMode(Held()):
         future = warm_up(put, 1)
         monkeypatch.setattr(backend.HostBackend, "version", "2")
+        with pytest.warns(RuntimeWarning, match="executor failed"):
+            future.result()
     assert future.hash == warm_up(make_put(), 1).hash
     monkeypatch.undo()
     assert future.hash != warm_up(put, 1).hash

@@ -181,8 +181,7 @@ def test_any_remote_backend_serves_and_its_faults_cost_one_warning(backend, monk
     assert backend.builds == ["add"]
     shelf = None
     with pytest.warns(CacheWarning, match="remote cache is unavailable") as heard:
-        launch_afresh()
-        launch_afresh(debug=True)
+        assert launch_afresh().hash != launch_afresh(debug=True).hash
     assert (len(heard), len(backend.builds)) == (1, 2)
 
 

@@ -139,9 +139,9 @@ def serve() -> None:
     """A worker's life. It ends with its parent, after a while without work, or on any fault."""
     import gc
 
+    gc.disable()  # Importing and compiling make many objects and free few.
     from naiad.compiler.jobs import run_packed
 
-    gc.freeze()
     unread = b""
     while select.select([0], [], [], _IDLE_SECONDS)[0] and (more := os.read(0, 1 << 16)):
         *tickets, unread = (unread + more).split(b"\0")
@@ -155,3 +155,4 @@ def serve() -> None:
                     file.write(answer)
                     file.truncate()
                 os.rename(taken, f"{ticket}.answer")
+                gc.collect(0)

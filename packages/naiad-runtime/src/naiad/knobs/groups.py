@@ -62,9 +62,13 @@ class cache_knobs(base_knobs):
         "Folder of stages that replace the compiler's",
         shown="`<home>/.triton/override`",
     )
-    manager_class = env_class("TRITON_CACHE_MANAGER", "CacheManager", "Class that stores kernels")
+    manager_class = env_class(
+        "TRITON_CACHE_MANAGER", "CacheManager", "`CacheManager` that stores kernels"
+    )
     remote_manager_class = env_class(
-        "TRITON_REMOTE_CACHE_BACKEND", "RemoteCacheBackend", "Class that stores kernels remotely"
+        "TRITON_REMOTE_CACHE_BACKEND",
+        "RemoteCacheBackend",
+        "`RemoteCacheBackend` that shares kernels",
     )
     size_limit = env_size(
         "NAIAD_CACHE_SIZE",
@@ -97,12 +101,12 @@ class compilation_knobs(base_knobs):
     override = env_bool("TRITON_KERNEL_OVERRIDE", help="Take stages from `cache.override_dir`")
     dump_ir = env_bool("TRITON_KERNEL_DUMP", help="Write each stage to `cache.dump_dir`")
     dump_ir_extract_di_local_variables = env_bool(
-        "LLVM_EXTRACT_DI_LOCAL_VARIABLES", help="Describe local variables in debug information"
+        "LLVM_EXTRACT_DI_LOCAL_VARIABLES", help="No effect: binaries describe no local variables"
     )
     store_binary_only = env_bool(
         "TRITON_STORE_BINARY_ONLY", help="Cache only the binary and its metadata"
     )
-    always_compile = env_bool("TRITON_ALWAYS_COMPILE", help="Never read the disk cache")
+    always_compile = env_bool("TRITON_ALWAYS_COMPILE", help="Never take a kernel from the cache")
     use_ir_loc = env_opt_str(
         "USE_IR_LOC", "`ttir` or `ttgir`: report that stage's lines, not Python's"
     )
@@ -117,7 +121,7 @@ class compilation_knobs(base_knobs):
         "TRITON_ALLOW_NON_CONSTEXPR_GLOBALS", help="Let kernels read plain global values"
     )
     instrumentation_mode = env_str(
-        "TRITON_INSTRUMENTATION_MODE", "", "Instrumentation to compile in", latched=True
+        "TRITON_INSTRUMENTATION_MODE", "", "No effect: naiad has no instrumentation", latched=True
     )
     workers = env_int(
         "NAIAD_COMPILE_WORKERS",
@@ -172,6 +176,8 @@ class nvidia_knobs(base_knobs):
 
 
 class amd_knobs(base_knobs):
+    """These are for the package naiad-amd, and have no effect without it."""
+
     use_buffer_ops = env_bool("AMDGCN_USE_BUFFER_OPS", True, "Use buffer loads and stores")
     use_buffer_atomics = env_bool("AMDGCN_USE_BUFFER_ATOMICS", True, "Use buffer atomics")
     buffer_ops_analyze_small_tensor_range = env_bool(
@@ -194,6 +200,8 @@ class amd_knobs(base_knobs):
 
 
 class proton_knobs(base_knobs):
+    """These are for the package naiad-profiler, and have no effect without it."""
+
     disable = env_bool("TRITON_PROTON_DISABLE", help="Turn the profiler off")
     cupti_lib_dir = env_opt_str("TRITON_CUPTI_LIB_PATH", "Folder of CUPTI")
     profile_buffer_size = env_int(
