@@ -112,6 +112,14 @@ def test_exec_finds_the_text_that_was_run_and_no_similar_one(run):
     assert x[0] == 2
 
 
+def test_an_annotation_tells_two_texts_apart():
+    decoy = "def kernel():\n    a = -7"
+    namespace = {}
+    wanted = decoy.replace("a =", "a: tl.constexpr =")
+    exec(wanted, namespace)  # noqa: S102
+    assert KernelFunction(namespace["kernel"]).src == wanted + "\n"
+
+
 def test_an_error_quotes_the_recovered_line(build):
     kernel = define("\n\n@jit\ndef kernel(x):\n    tl.store(x, missing)")
     with pytest.raises(CompilationError, match=r"5 \|     tl.store\(x, missing\)"):

@@ -27,9 +27,10 @@ _MOST_REPAIRS = 2000
 
 
 def _essence(code: CodeType) -> list[Any]:
-    """What a function does, wherever it stands."""
+    """What a function does, on whichever line. Only its columns show a variable's annotation."""
+    columns = [position[2:] for position in code.co_positions()]
     constants = [_essence(c) if isinstance(c, CodeType) else repr(c) for c in code.co_consts]
-    return [code.co_code, code.co_names, code.co_varnames, code.co_freevars, constants]
+    return [code.co_code, code.co_names, code.co_varnames, code.co_freevars, constants, columns]
 
 
 def _codes_in(code: CodeType) -> Iterator[CodeType]:
@@ -86,10 +87,13 @@ def _completions(lines: list[str], start: int, definition: int, length: int) -> 
         block = lines[start:end]
         if (end < len(lines) and lines[end][:1].isspace()) or not _parses("\n".join(block)):
             continue
-        for missing in range(max(length - len(block), 0) + 1):
-            repairs = itertools.combinations_with_replacement(range(len(block)), missing)
-            for repeated in itertools.islice(repairs, _MOST_REPAIRS):
-                yield "\n".join(block[n] for n in sorted([*range(len(block)), *repeated]))
+        places = range(len(block))
+        repairs = itertools.chain.from_iterable(
+            itertools.combinations_with_replacement(places, missing)
+            for missing in range(max(length - len(block), 0) + 1)
+        )
+        for repeated in itertools.islice(repairs, _MOST_REPAIRS):
+            yield "\n".join(block[n] for n in sorted([*places, *repeated]))
         return
 
 

@@ -237,7 +237,7 @@ class block_type(dtype):
     def nbytes(self) -> int:
         return self.numel * self.element_ty.itemsize
 
-    def with_element_ty(self, scalar_ty: dtype) -> dtype:  # type: ignore[override]
+    def with_element_ty(self, scalar_ty: dtype) -> dtype:
         return block_type(scalar_ty, self.shape)
 
     def mangle(self) -> str:
