@@ -9,6 +9,7 @@ BUILDER = runpy.run_path(Path(__file__).parents[2] / "shared" / "extensions.py")
 
 
 def test_a_change_of_header_source_or_flags_is_noticed(tmp_path, capsys, monkeypatch):
+    monkeypatch.delenv("CXXFLAGS", raising=False)
     native = tmp_path / "a package" / "native"
     native.mkdir(parents=True)
     (native / "value.h").write_text("#define VALUE 1")
