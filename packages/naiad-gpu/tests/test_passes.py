@@ -199,14 +199,16 @@ CHAIN = """%v = load %xs : f16[1024]
 
 
 def test_a_chain_of_dots_stays_in_registers_and_one_buffer_serves_three_operands(scheduled):
-    assert outline(scheduled(kernel(CHAIN, "f16")).body) == "load write barrier dot dot store"
+    assert (
+        outline(scheduled(kernel(CHAIN, "f16")).body) == "load write barrier dot dot exchange store"
+    )
 
 
 def test_a_dot_is_pipelined_without_a_hint_and_hides_the_copies(scheduled):
     body = MOVING.replace("f32", "f16") + CHAIN.partition("\n")[2].replace("%ys", "%to")
     function = scheduled(kernel(loop(body), "f16"))
     assert outline(function.body) == (
-        "acquire copy commit for[wait barrier acquire overlapped_dot dot release store] wait"
+        "acquire copy commit for[wait barrier acquire overlapped_dot dot release exchange store] wait"
     )
     (dot,) = (op for op in function.body.walk() if type(op) is gpu.OverlappedDot)
     assert outline(dot.meanwhile) == "copy commit"

@@ -10,8 +10,8 @@ from naiad.gpu.layouts.registers import Layout, Threads, axis_bits
 from naiad.gpu.ops import Spread
 from naiad.ir import Shape
 
-#: Memory is fetched in aligned pieces of this many bytes.
-SECTOR_BYTES = 32
+#: The cache looks up one line of this many bytes at a time.
+_LINE_BYTES = 128
 
 
 def blocked(threads: Threads, shape: Shape, axis: int, vector: int, least: int = 1) -> Layout:
@@ -32,11 +32,9 @@ def vector_bits(access: Spread, layout: Layout) -> list[int]:
     return list(takewhile(lambda bit: bit not in threads, run))
 
 
-def waste(access: Spread, layout: Layout, reads: bool) -> int:
-    """How many instructions of all warps touch each sector, as a power of two."""
-    in_sector = min(access.nearby, SECTOR_BYTES // access.element_bytes)
+def stretch(access: Spread, layout: Layout) -> int:
+    """How many neighbours one instruction of a warp accesses, up to a line, as a power of two."""
+    length = min(access.nearby, _LINE_BYTES // access.element_bytes)
     together = {*vector_bits(access, layout), *layout.lanes}
-    split = sum(
-        bit not in together for bit in axis_bits(access.pointer.shape, access.axis, in_sector)
-    )
-    return split + (layout.warps.count(0) if reads else 0)
+    run = axis_bits(access.pointer.shape, access.axis, length)
+    return len(list(takewhile(together.__contains__, run)))

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 
 from naiad.gpu import ops as gpu
 from naiad.gpu.isa import Isa
-from naiad.gpu.layouts.coalescing import blocked, waste
+from naiad.gpu.layouts.coalescing import blocked, stretch
 from naiad.gpu.layouts.moves import MOVES, result_layout, source_layout
 from naiad.gpu.layouts.products import Product
 from naiad.gpu.layouts.registers import Layout, Threads
@@ -161,7 +161,8 @@ class Solver:
             return layout == best
         # A conversion and its barrier cost more than a few sectors.
         is_small = node.pointer.type.size <= (self.threads.count if reads else self.isa.warp_size)
-        return is_small or waste(node, layout, reads) <= waste(node, best, reads)
+        repeats = reads and layout.warps.count(0) > best.warps.count(0)
+        return is_small or (not repeats and stretch(node, layout) >= stretch(node, best))
 
     def _flood(self, start: Node, layout: Layout) -> None:
         queue = deque([(start, layout)])

@@ -63,6 +63,8 @@ class Nvidia(Isa):
     def native(self, op: Op) -> Native | None:
         if isinstance(op, ops.Binary):
             return arithmetic.binary(op, self.capability, self.features)
+        if isinstance(op, ops.AddPointer) and op.result.shape:
+            return arithmetic.advance(op)
         if isinstance(op, ops.Cast):
             return arithmetic.cast(op, self.capability, self.features)
         return functions.apply(op, self.flush_subnormals) if isinstance(op, ops.Math) else None

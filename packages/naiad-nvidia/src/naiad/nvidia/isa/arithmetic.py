@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from naiad.gpu.emitter import WordEmitter
 from naiad.gpu.isa import Native, Regs
-from naiad.ir import Element, Number, ops
+from naiad.ir import Element, Number, Pointer, ops
 from naiad.ir.types import bf16, f16, f32, f64, i32, u32
 from naiad.llvm import formats
 from naiad.llvm.emitter import const
@@ -47,6 +47,22 @@ def binary(op: ops.Binary, capability: int, features: Features) -> Native | None
         return e.from_words([word], "i16")
 
     return Native(2, pair)
+
+
+def advance(op: ops.AddPointer) -> Native:
+    """LLVM 22's strength reduction takes seconds over a few hundred sums of addresses that it sees."""
+    assert isinstance(op.pointer.element, Pointer)
+    size, extend = (
+        op.pointer.element.pointee.bytes,
+        "sext" if op.offset.element.is_signed else "zext",
+    )
+
+    def emit(e: WordEmitter, operands: Sequence[Regs]) -> Regs:
+        (address,), (count,) = operands
+        distance = e.binary("mul", e.cast(extend, count, "i64"), size)
+        return [compute(e, "add.s64", "i64", address, distance)]
+
+    return Native(1, emit)
 
 
 def _remainder(

@@ -77,7 +77,7 @@ def atomic(
         operation = f"add.noftz{vector}.{element}{'x2' if types[0] == 'i32' else ''}"
     else:
         operation = f"add{vector}.{element}"
-    qualified = f"{op.ordering}.{op.scope}.global.{operation}"
+    qualified = f"global.{op.scope}.{op.ordering}.{operation}"
     if not returns and op.kind != "xchg" and op.ordering in ("relaxed", "release"):
         return instruction(e, f"red.{qualified}", at, list(words), enabled=enabled)
     zeros = [const(0, type) for type in types]
@@ -89,7 +89,7 @@ def atomic(
 def compare_swap(
     e: WordEmitter, op: ops.Atomic, at: Address, enabled: Reg | None, old: Reg, new: Reg
 ) -> Reg:
-    opcode = f"atom.{op.ordering}.{op.scope}.global.cas{vector_suffix([old.scalar])}"
+    opcode = f"atom.global.{op.ordering}.{op.scope}.cas{vector_suffix([old.scalar])}"
     zero = [const(0, old.scalar)]
     return instruction(
         e, opcode, at, old, new, results=[old.scalar], enabled=enabled, otherwise=zero
