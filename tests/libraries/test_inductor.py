@@ -112,11 +112,11 @@ def test_an_index_out_of_range_raises(launched):
         pick(torch.ones(8), torch.tensor([1, 8]))
 
 
-def test_max_autotune(launched):
+def test_max_autotune_with_inductors_template_for_products(launched):
     def function(x, y):
-        return (x + y.T).softmax(0)
+        return (x @ y.T).relu().softmax(0)
 
-    x, y = torch.randn(2, 96, 96)
-    compiled = torch.compile(function, mode="max-autotune")
-    torch.testing.assert_close(compiled(x, y), function(x, y))
-    assert launched
+    x, y = torch.randn(2, 50, 40)
+    options = {"max_autotune": True, "max_autotune_gemm_backends": "TRITON"}
+    torch.testing.assert_close(torch.compile(function, options=options)(x, y), function(x, y))
+    assert any(name.startswith("triton_tem") for name in launched)

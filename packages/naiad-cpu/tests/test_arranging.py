@@ -1,5 +1,7 @@
 """Tiles whose axes are split or reordered, and conditions that are removed, against NumPy."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ import naiad
 import naiad.language as tl
 from naiad.cpu.preparing import prepare
 from naiad.ir import ops, parse_function, verify
+from naiad.ir.addresses import find_box
 from naiad.llvm.targets import host_target
 
 RANDOM = np.random.default_rng(0)
@@ -41,7 +44,7 @@ def digits(x, out, shift, A: tl.constexpr, B: tl.constexpr, N: tl.constexpr):
         (16, 4, 1024, (4, 4, 16)),
         (8, 3, 1200, (32, 8)),
         (64, 12, 1344, (4, 64)),
-        (16, 4, 1001, (256,)),  # The mask would cut a row.
+        (16, 4, 1001, (4, 4, 16)),
         (24, 2, 1200, (256,)),
         (2, 2, 1200, (256,)),
     ],
@@ -55,6 +58,29 @@ def test_a_divided_index_becomes_several_axes(a, b, n, shape):
         place = 5000 + np.fmod(j, a) + np.fmod(rows, b) * 100 + np.trunc(rows / b).astype(int) * 3
         np.testing.assert_array_equal(out, np.where(j < n, x[place], 7) + np.fmod(j, a * b))
     assert loaded_shapes(compiled) == [shape]
+
+
+@naiad.jit(do_not_specialize=["n"])
+def look_up(table, rows, out, shift, n, WIDTH: tl.constexpr):
+    i = tl.program_id(0) * 256 + tl.arange(0, 256)
+    j = i + shift
+    row = tl.load(rows + 50 + j // WIDTH, j < n, other=1)
+    row = tl.where(row < 0, row + 9, row)
+    tl.store(out + i, tl.load(table + (row + 1) * WIDTH + j % WIDTH, j < n + 16, other=7))
+
+
+@pytest.mark.parametrize("width", [16, 48, 512])
+def test_rows_that_a_divided_index_looks_up_are_boxes_under_any_bound(width):
+    table, rows = numbers(10 * width), RANDOM.integers(-9, 9, 200)
+    for shift, n in itertools.product((0, 3, -256), (-48, -5, 0, 1, 96, 401, 512, 999)):
+        out, j = np.zeros(768, np.int32), np.arange(768) + shift
+        compiled = look_up[(3,)](table, rows, out, shift, n, width)
+        row = np.where(j < n, rows[50 + np.trunc(j / width).astype(int)], 1) % 9
+        expected = np.where(j < n + 16, table[(row + 1) * width + np.fmod(j, width)], 7)
+        np.testing.assert_array_equal(out, expected)
+    for load in (op for op in prepared(compiled) if type(op) is ops.Load):
+        assert len(load.result.shape) == (2 if width == 16 else 1)
+        assert find_box(load.pointer, load.mask, (len(load.result.shape) - 1,))
 
 
 @naiad.jit

@@ -18,6 +18,7 @@ from collections import Counter, defaultdict
 from naiad.cpu.preparing.axes import Axes, Axis, Part, rearrange
 from naiad.cpu.preparing.merging import merge_programs
 from naiad.ir import Builder, Function, Number, Op, Region, Value, ops
+from naiad.ir.addresses import uniform_scalar
 from naiad.ir.addresses.boxes import stride_along
 from naiad.ir.addresses.strides import constant_of as known_stride
 from naiad.ir.addresses.views import long_axes
@@ -101,7 +102,10 @@ def _masks(function: Function) -> set[Value]:
         value = pending.pop()
         if value not in found and value.producer:
             found.add(value)
-            pending += [v for v in value.producer.operands if v.element is value.element]
+            operands = value.producer.operands
+            # A box never sees the second choice of a `select`.
+            operands = operands[:2] if type(value.producer) is ops.Select else operands
+            pending += [operand for operand in operands if operand.element is value.element]
     return found
 
 
@@ -127,16 +131,17 @@ def _cuts_along(op: ops.Binary | ops.Compare, position: int) -> bool:
 
 
 def _row_length(axis: Axis, cuts: list[ops.Binary | ops.Compare], axes: Axes) -> int | None:
-    """The least divisor, if it cuts the axis evenly and every other cut falls between its rows."""
-    numbers = []
+    """The least divisor, if it cuts the axis evenly and every other one is a multiple of it."""
+    divisors = []
     for op in cuts:
-        number = constant_of(op.rhs)
-        is_bound = type(op) is not ops.Compare or op.predicate in ("lt", "ge")
-        if not (number and number > 0 and is_bound and _slope(op.lhs, axes[op].index(axis)) == 1):
+        if _slope(op.lhs, axes[op].index(axis)) != 1:
             return None
-        numbers.append(int(number))
-    length = min((n for n, op in zip(numbers, cuts, strict=True) if _is_division(op)), default=0)
-    suits = 1 < length < axis.size and not any(n % length for n in (axis.size, *numbers))
+        if isinstance(op, ops.Binary):
+            divisors.append(int(constant_of(op.rhs) or 0))
+        elif op.predicate not in ("lt", "ge") or not uniform_scalar(op.rhs):
+            return None
+    length = min(divisors, default=0)
+    suits = 1 < length < axis.size and not any(n % length for n in (axis.size, *divisors))
     return length if suits else None
 
 
@@ -168,16 +173,22 @@ def _split(function: Function, axes: Axes) -> bool:
     return True
 
 
-def _by_rows(op: Op, unit: int, b: Builder) -> Value | None:
-    """Restate a cut by a multiple of `unit` as a cut of the quotient, which varies only by row."""
+def _by_rows(op: Op, unit: int, b: Builder) -> Value:
+    """Restate a cut in terms of the quotient by `unit`, which varies only from row to row."""
     assert isinstance(op, ops.Binary | ops.Compare)
-    element, number = op.lhs.element, constant_of(op.rhs)
+    element = op.lhs.element
     assert isinstance(element, Number)
-    assert number
-    step, rows = (b.constant(n, element, op.lhs.shape) for n in (unit, number // unit))
-    row = b.binary("div", op.lhs, step)
+    zero, step, highest = (b.constant(n, element, op.lhs.shape) for n in (0, unit, element.highest))
+    row, rows = (b.binary("div", side, step) for side in (op.lhs, op.rhs))
     if isinstance(op, ops.Compare):
-        return b.compare(op.predicate, row, rows)
+        by_row = b.compare(op.predicate, row, rows)
+        if (bound := constant_of(op.rhs)) and bound > 0 and bound % unit == 0:
+            return by_row
+        # The bound may fall inside a row. Then only the rows before that one count as whole.
+        is_whole = b.compare("eq", b.binary("rem", op.rhs, step), zero)
+        is_whole = b.binary("and", is_whole, b.compare("gt", op.rhs, zero))
+        is_early = b.compare("lt", row, b.select(is_whole, highest, rows))
+        return b.select(is_early, by_row, b.compare(op.predicate, op.lhs, op.rhs))
     if op.kind == "div":
         return b.binary("div", row, rows)
     whole_rows = b.binary("mul", b.binary("rem", row, rows), step)

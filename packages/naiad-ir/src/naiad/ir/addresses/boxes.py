@@ -192,6 +192,15 @@ class _Finder:
                 if chosen.limits or self.linear(at(if_true)) != self.linear(at(if_false)):
                     self.box.guards.append(chosen)
                 return self.linear(at(if_true))
+            case ops.Load(pointer=pointer, mask=mask, other=other, volatile=False):
+                # `load(rows + i // n)` gives one index for a whole run.
+                if not any(self.linear(at(operand)) for operand in (pointer, other) if operand):
+                    live = Everywhere([], [])
+                    if mask:
+                        self.conjunction(at(mask), *live)
+                    if live.limits:
+                        self.box.guards.append(live)
+                    return {}
         pure = isinstance(op, ops.Elementwise) and not op.effects
         if op and pure and not any(self.linear(at(operand)) for operand in op.operands):
             return {}
@@ -249,6 +258,11 @@ class _Finder:
                     conditions.append(self.sample(view))
                 case ops.Binary(kind="and" | "mul" | "min", lhs=lhs, rhs=rhs):
                     pending += [view.beside(lhs), view.beside(rhs)]
+                case ops.Select(condition=condition, if_true=if_true):
+                    chosen = Everywhere([], [])
+                    self.conjunction(view.beside(condition), *chosen)
+                    self.box.guards.append(chosen)
+                    pending.append(view.beside(if_true))
                 case ops.Compare(
                     predicate="lt" | "le" | "gt" | "ge" as order, lhs=lhs, rhs=rhs
                 ) if lhs.element.is_integer:
