@@ -38,6 +38,8 @@ def test_a_wrong_result_is_not_timed(bench):
     [
         ("operators", "SwiGLU 2048x4096"),
         ("overheads", "warm launch, three tensors"),
+        ("overheads", "warm launch through autotune"),
+        ("startup", "first result, warm cache"),
         ("compile_times", "block 32768 compile add_kernel"),
     ],
 )

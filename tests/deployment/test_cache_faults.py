@@ -8,8 +8,9 @@ import pytest
 
 from naiad import knobs
 from naiad.runtime.cache import claim_entry
+from naiad.runtime.cache_size import list_entries
 
-from .samples import launch, make_shift
+from .samples import launch, make_shift, make_tuned
 
 
 def test_32_processes_racing_on_an_empty_cache_are_right_and_compile_once(run):
@@ -121,18 +122,18 @@ def test_a_read_only_cache_is_read_and_costs_a_warning_for_the_rest(run):
             path.chmod(0o755)
 
 
-def test_a_process_that_hangs_while_compiling_delays_others_only_for_the_wait(monkeypatch):
+@pytest.mark.parametrize("make", [make_shift, make_tuned])
+def test_a_process_that_hangs_while_compiling_delays_others_for_one_wait(monkeypatch, make):
     with knobs.cache.scope():
         knobs.cache.dir += "-other"
-        shift = make_shift()
-        launch(shift)
-    (caches,) = shift.device_caches.values()
-    (kernel,) = caches[0].values()
-    release = claim_entry(kernel.hash, 0)
+        launch(make())
+        keys = [Path(entry.path).name for entry in list_entries()]
+    releases = [claim_entry(key, 0) for key in keys]
     clock = [0.0]
     monkeypatch.setattr("time.monotonic", lambda: clock[0])
     monkeypatch.setattr("time.sleep", lambda seconds: clock.__setitem__(0, clock[0] + seconds))
     knobs.cache.wait = 3
-    assert launch() == 1
+    assert launch(make()) == len(keys)
     assert clock[0] == pytest.approx(3, abs=0.1)
-    release()
+    for release in releases:
+        release()

@@ -76,7 +76,7 @@ def test_machines_share_kernels_under_the_chosen_keys(server, manager):
     assert launch() == 1
     move_to_another_machine()
     assert launch() == 0
-    names = {key.decode().rpartition("/")[0] for key in server.client.keys()}
+    names = {key.decode().rpartition("/")[0] for key in server.client.keys("*")}
     assert names == {f"team/shift.{ext}" for ext in ("ttir", "llir", "obj", "json", "json.group")}
 
 
@@ -91,7 +91,7 @@ def test_machines_share_tuning_results(server):
 
 def test_a_damaged_or_evicted_value_is_rebuilt(server):
     launch()
-    for key in server.client.keys():
+    for key in server.client.keys("*"):
         for damage in (lambda key: server.client.setbit(key, 21, 1 - server.client.getbit(key, 21)),
                        server.client.delete):  # fmt: skip
             damage(key)

@@ -8,11 +8,12 @@ keeps just enough of the lost bits for the second rounding to be right.
 from __future__ import annotations
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from naiad.ir.float_codes import WITHOUT_NEGATIVE_ZERO, codes_of
 from naiad.ir.ops.elementwise import Rounding
 from naiad.ir.types import Element, Number, f16, f32, f64, i1
 
@@ -42,28 +43,6 @@ _NAMES_IN_ML_DTYPES = {
 }
 
 
-class Codes(NamedTuple):
-    """The bit patterns, without a sign, that end a float format's range."""
-
-    largest: int
-    infinity: int | None
-    nan: int
-
-
-#: In these the pattern of -0.0 is the only NaN.
-WITHOUT_NEGATIVE_ZERO = frozenset({Number.f8e4b8, Number.f8e5b16})
-
-
-@cache
-def codes_of(number: Number) -> Codes:
-    if number in WITHOUT_NEGATIVE_ZERO:
-        return Codes(0x7F, None, 0x80)
-    if number in (Number.f8e4nv, Number.f8e4b15):
-        return Codes(0x7E, None, 0x7F)
-    infinity = (1 << number.bits - 1) - (1 << number.mantissa_bits)
-    return Codes(infinity - 1, infinity, infinity | 1 << number.mantissa_bits - 1)
-
-
 @cache
 def dtype_of(number: Number) -> np.dtype[Any]:
     """The dtype that holds `number`. No library has `f8e4b15`, so `uint8` holds its bits."""
@@ -71,7 +50,8 @@ def dtype_of(number: Number) -> np.dtype[Any]:
         return _DTYPES[number]
     import ml_dtypes  # This can take longer than compiling ten kernels.
 
-    return np.dtype(getattr(ml_dtypes, _NAMES_IN_ML_DTYPES[number]))
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, _NAMES_IN_ML_DTYPES[number]))
+    return dtype
 
 
 @cache

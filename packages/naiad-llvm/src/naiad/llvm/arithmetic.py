@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from naiad.ir.core import Op
-from naiad.ir.formats import WITHOUT_NEGATIVE_ZERO
+from naiad.ir.float_codes import WITHOUT_NEGATIVE_ZERO
 from naiad.ir.ops import elementwise as ops
 from naiad.ir.ops.elementwise import BinaryKind, Predicate, UnaryKind
 from naiad.ir.types import Element, Number, Pointer, f16, i1

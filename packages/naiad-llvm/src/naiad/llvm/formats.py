@@ -12,8 +12,7 @@ from __future__ import annotations
 
 import math
 
-from naiad.ir import formats as numbers
-from naiad.ir.formats import WITHOUT_NEGATIVE_ZERO, codes_of
+from naiad.ir.float_codes import WITHOUT_NEGATIVE_ZERO, codes_of
 from naiad.ir.ops.elementwise import Rounding
 from naiad.ir.types import Element, Number, bf16, f16, f32, f64, i1
 from naiad.llvm.emitter import Emitter, Reg, const
@@ -38,6 +37,8 @@ def constant(value: float, element: Element, lanes: int = 1) -> Reg:
     # `const` cannot take a float that overflows.
     if is_narrow_float(element) or (element is f32 and abs(value) > 2.0**127):
         assert isinstance(element, Number)
+        from naiad.ir import formats as numbers  # Most kernels compile without NumPy.
+
         if element is f32:
             value = float(numbers.scalar(value, f32))
         else:

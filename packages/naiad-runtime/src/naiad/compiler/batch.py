@@ -23,6 +23,7 @@ _OPS_PER_WORKER = 250
 #: Each claim holds a file open.
 _MOST_CLAIMS = 128
 _POLL_SECONDS = 0.001
+_CLAIM_POLL_SECONDS = 0.05
 
 
 @dataclass(eq=False)
@@ -39,7 +40,7 @@ class Batch:
     def __init__(self, title: str) -> None:
         self._title = title
         self._tasks: list[_Task] = []
-        #: Builds that another process has claimed.
+        #: Builds that another process has claimed, or that bypass the cache.
         self._elsewhere: list[Build] = []
         self._ops = 0
         self._spool: workers.Spool | None = None
@@ -80,9 +81,21 @@ class Batch:
         with locks.compiling:
             # Waiting for others comes last, when no claim is held that they could be waiting for.
             self._finish_tasks()
-            while self._elsewhere:
-                with (build := self._elsewhere.pop(0)).keeping_errors():
-                    build.run()
+            self._await_others()
+
+    def _await_others(self) -> None:
+        """Wait for as long as they keep finishing kernels, in whatever order."""
+        last_progress = time.monotonic()
+        while self._elsewhere:
+            is_stuck = time.monotonic() - last_progress >= knobs.cache.wait
+            for build in list(self._elsewhere):
+                with build.keeping_errors():
+                    build.run(seconds=0, insist=is_stuck)
+                if build.is_done:
+                    self._elsewhere.remove(build)
+                    last_progress = time.monotonic()
+            if self._elsewhere:
+                time.sleep(_CLAIM_POLL_SECONDS)
 
     def _finish_tasks(self) -> None:
         with _progress(self._title, len(self._tasks)) as advance:

@@ -25,6 +25,7 @@ from naiad.runtime.cache import (
     claim_entry,
     digest,
     load_entry,
+    release_nothing,
     store_entry,
     triton_key,
 )
@@ -204,15 +205,21 @@ class Build:
         frontend_time = self._times.ir_initialization
         self._times = knobs.CompileTimes(frontend_time, product.times, _microseconds_since(start))
 
-    def run(self) -> None:
-        """Do whatever is left in this process, unless another with the same cache is at it."""
+    def run(self, *, seconds: float | None = None, insist: bool = True) -> None:
+        """Do whatever is left, after waiting for up to `seconds` while another process is at it.
+
+        If that one is still at it, the build is done here too, or without `insist` stays undone.
+        """
         if self.is_done:
             return
         # A build that has waited may meet other knobs, and so belong under another key.
         self.key = get_cache_key(self.src, self.backend, self.options)
         from naiad.compiler.stages import run_stages
 
-        release = claim_entry(self.key, knobs.cache.wait) if self.reads_cache else None
+        wait = knobs.cache.wait if seconds is None else seconds
+        release = claim_entry(self.key, wait) if self.reads_cache else release_nothing
+        if not (release or insist):
+            return
         try:
             if not self.find():
                 self.store(run_stages(self.lower(), self.backend))

@@ -9,6 +9,7 @@ from fractions import Fraction
 import numpy as np
 
 from naiad.ir import formats
+from naiad.ir.float_codes import WITHOUT_NEGATIVE_ZERO
 from naiad.ir.formats import Array, convert
 from naiad.ir.ops import BinaryKind, UnaryKind
 from naiad.ir.types import Number, f32, f64, i1, i64, u8, u64
@@ -51,7 +52,7 @@ def unary(kind: UnaryKind, values: Array, number: Number) -> Array:
     bits = formats.to_bits(values, number)
     sign = np.array(1 << number.bits - 1, bits.dtype)
     changed = bits ^ sign if kind == "neg" else bits & ~sign
-    if number in formats.WITHOUT_NEGATIVE_ZERO:
+    if number in WITHOUT_NEGATIVE_ZERO:
         changed = np.where(bits & ~sign, changed, bits)
     return formats.from_bits(changed, number)
 
