@@ -10,7 +10,7 @@ from naiad.backends import GPUTarget
 from naiad.compiler import IRSource, compile
 from naiad.compiler.compiler import build
 from naiad.cpu.backend import CPUBackend
-from naiad.ir import evaluator, verify
+from naiad.ir import evaluator, parse_function, verify
 from naiad.ir.passes import optimize
 from naiad.llvm.features import Features
 from naiad.llvm.machine import Machine
@@ -51,7 +51,9 @@ def run_shaped_for(features, function, grid, arguments):
 def simulate(arch, num_warps, function, grid, arguments):
     with knobs.runtime.scope():
         knobs.runtime.simulate = arch
-        compile(IRSource(function), options={"num_warps": num_warps})[grid](*arguments)
+        kernel = compile(IRSource(function), options={"num_warps": num_warps})
+        kernel[grid](*arguments)
+    parse_function(kernel.asm["ttgir"])  # This verifies it too.
 
 
 def run_on_copies(device, function, grid, arguments):

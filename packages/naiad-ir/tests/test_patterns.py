@@ -218,7 +218,7 @@ def facts_of_last(text):
             """%x = binary rem %shifted, %anys : i32[64]
             %y = hint %x kind=multiple_of amounts=[64] : i32[64]
             %r = hint %y kind=max_contiguous amounts=[64] : i32[64]""",
-            (64, 1, 64),
+            (16, 1, 16),
         ),
         (
             """%x = binary rem %shifted, %ns : i32[64]

@@ -18,7 +18,7 @@ def quoted(text: str) -> str:
 
 
 class WordEmitter(Emitter):
-    """Packing what was unpacked gives the same word again, so packed data flows through untouched."""
+    """Packing what was unpacked gives the same word again, so packed data stays packed."""
 
     def __init__(self) -> None:
         super().__init__()

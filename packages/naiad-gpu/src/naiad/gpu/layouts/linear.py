@@ -53,6 +53,6 @@ def rank(vectors: Iterable[int]) -> int:
 
 
 def inverse(bases: Sequence[int], size: int) -> tuple[int, ...]:
-    """Undo a map that only moves bits among `size` indices. Bits that it never gives map to zero."""
+    """Undo a map that only moves bits among `size` indices. Bits that it lacks map to zero."""
     origins = {base: 1 << k for k, base in enumerate(bases)}
     return tuple(origins.get(bit, 0) for bit in bits(size - 1))

@@ -41,5 +41,5 @@ def result_layout(op: Op, layout: Layout) -> Layout:
 
 
 def without(layout: Layout, removed: int, size: int) -> Layout:
-    """The layout after some bits are cut out of the index. Threads that they selected hold copies."""
+    """The layout after some bits are cut out of the index. Their threads hold copies."""
     return layout.mapped(inverse(bits(size - 1 & ~removed), size))

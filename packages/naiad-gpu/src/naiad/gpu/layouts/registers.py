@@ -28,7 +28,7 @@ class Layout(NamedTuple):
 
     @property
     def copies(self) -> int:
-        """The bits of a thread's number that select nothing. Where all are zero, it is the *owner*."""
+        """The bits of a thread's number that select nothing. An *owner* has none of them."""
         return sum(1 << k for k, base in enumerate(self.threads) if not base)
 
     def registers(self, size: int) -> int:

@@ -17,7 +17,7 @@ COMMUTATIVE = ("add", "mul", "min", "max", "min_nan", "max_nan", "and", "or", "x
 
 
 def shuffled(t: Thread, elements: Regs, source: Reg | int) -> list[Reg]:
-    """The elements, of one word, of another lane. A Python number is the bits in which it differs."""
+    """One word of elements from another lane: a given one, or one that differs by some bits."""
     e = t.e
 
     def move(word: Reg) -> Reg:

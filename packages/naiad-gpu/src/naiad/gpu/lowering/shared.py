@@ -17,7 +17,7 @@ from naiad.ir import Element, Value
 from naiad.llvm.emitter import const
 from naiad.llvm.formats import scalar_type
 
-_MEMORY = "@shared_memory"
+_MEMORY = "@naiad$shared"
 _DECLARATION = f"{_MEMORY} = external addrspace(3) global [0 x i8], align 128"
 
 

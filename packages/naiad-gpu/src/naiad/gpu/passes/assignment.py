@@ -2,7 +2,7 @@
 
 One forward walk asks for each operand in the layout that its user needs. Flexible ops, views and
 reads of a ring are built only then, once for each layout asked for. What is built goes to the end
-of the region that defines the value, so it is outside every loop that does not change it.
+of the region that defines the value, so it is outside the loops that do not change it.
 """
 
 from __future__ import annotations
@@ -111,16 +111,16 @@ class _Assigner:
         for result in op.results:
             if result.shape:
                 result.type = laid_out(result.type, self.solver.layouts[result])
+        floor = self.floor
         if not isinstance(op, ops.If):
             op.inits = self.fetch_like(op.inits, op.results)
             self.spare[op.body] = self.spare_registers(op)
-        floor = self.floor
-        if isinstance(op, ops.For):
             # What left a loop around a loop of dots would hold registers all through that one.
             inner = (each for each in op.body.walk() if isinstance(each, ops.For))
             op.hoist &= not any(type(x) is ops.Dot for loop in inner for x in loop.body.ops)
-            self.floor = floor if op.hoist else op.body
         for region in op.regions:
+            if not isinstance(op, ops.If) and not op.hoist:
+                self.floor = region
             for argument, result in zip(region.arguments[::-1], op.results[::-1], strict=False):
                 argument.type = result.type
             is_test = isinstance(op, ops.While) and region is op.test
@@ -182,7 +182,7 @@ class _Assigner:
         op.result.type = laid_out(op.result.type, layout)
 
     def operand(self, value: Value, layout: Layout) -> Value:
-        """An operand of a dot: in registers if it is there or may stay there, and else as a view."""
+        """An operand of a dot: in registers if it is there or may stay there, else a view."""
         views, root, wanted = [], value, layout
         while isinstance(view := self.deferred.get(root), VIEWS):
             views.append(view)
@@ -208,7 +208,7 @@ class _Assigner:
         return shared
 
     def keeps_in_registers(self, value: Value, layout: Layout) -> bool:
-        """Whether a loop that does not change `value` has room for it. If so, this takes the room."""
+        """Whether a loop that does not change `value` has room for it, which this then takes."""
         inner = self.open[self.open.index(self.homes[value]) + 1 :]
         loops = [region for region in inner if region in self.spare]
         needed = _registers(value, layout)

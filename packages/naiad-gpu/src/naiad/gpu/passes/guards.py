@@ -66,8 +66,9 @@ def _steady_guards(loop: Op) -> list[Value]:
 
 
 def _fast(op: Op, b: Builder) -> Sequence[Value] | None:
-    choice = _choice(op)
-    return choice and b.append(remade(op, type(op), pointer=choice.if_true, guarded=False))
+    if not (choice := _choice(op)):
+        return None
+    return b.append(remade(op, type(op), pointer=choice.if_true, guarded=False))
 
 
 def _access_each(b: Builder, op: gpu.Spread, pointer: Value) -> tuple[Value, ...]:

@@ -126,7 +126,7 @@ class Solver:
                 self._flood(node, layout or self._default(node))
 
     def _wishes(self, dots: list[ops.Dot]) -> Iterator[tuple[tuple[int, ...], Node, Layout | None]]:
-        """Large tiles come first, since a small one follows from a large one but not the reverse."""
+        """Large tiles come first, since a small one follows from a large one."""
         for node, shape in self._shapes.items():
             size = math.prod(shape)
             if isinstance(node, gpu.Spread) and (node.nearby > 1 or type(node) is gpu.Copy):

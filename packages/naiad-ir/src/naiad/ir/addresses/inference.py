@@ -21,6 +21,10 @@ from naiad.ir.addresses.views import long_axes, source_axes
 from naiad.ir.core import Function, Op, Region, Value
 from naiad.ir.types import i1
 
+#: Kernels promise whole blocks of `offsets % n` to get vectors, though the last block breaks that.
+#: So a promise counts for no more than one vector's elements.
+_TRUSTED_RUN = 16
+
 
 class Patterns:
     """Maps a value to its facts. A value of an op that was added later is analysed on request."""
@@ -154,11 +158,12 @@ class Patterns:
                 along_runs = runs.nearby > 1 or all(other.nearby == 1 for other in source.axes)
                 if along_runs and runs.nearby <= runs.contiguous:
                     runs = runs._replace(divisor=max(runs.divisor, promised))
-            elif length >= runs.contiguous:
+            elif min(length, _TRUSTED_RUN) >= runs.contiguous:
                 divisor = runs.divisor
                 if isinstance(inner, ops.Hint) and inner.kind == "multiple_of":
                     divisor = max(divisor, power_dividing(max(inner.amounts[axis], 1)))
-                runs = Runs(length, 1, divisor, length)
+                divisor = min(divisor, _TRUSTED_RUN) if length > _TRUSTED_RUN else divisor
+                runs = Runs(min(length, _TRUSTED_RUN), 1, divisor, length)
             axes.append(runs)
         return pattern(source.element, axes, (source.low, source.high))
 

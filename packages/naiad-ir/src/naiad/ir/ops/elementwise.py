@@ -60,6 +60,7 @@ class Binary(Elementwise):
 
     A float result is rounded once, to nearest even, and `rem` has the sign of `lhs`. `min` and
     `max` skip a NaN, while `min_nan` and `max_nan` return it. Which of two zeros they give is open.
+    On a GPU, `div` of `f32` may be off by 2 ulp, as in Triton.
     """
 
     kind: BinaryKind

@@ -50,7 +50,7 @@ def binary(op: ops.Binary, capability: int, features: Features) -> Native | None
 
 
 def advance(op: ops.AddPointer) -> Native:
-    """LLVM 22's strength reduction takes seconds over a few hundred sums of addresses that it sees."""
+    """LLVM 22's strength reduction takes seconds over a few hundred address sums that it sees."""
     assert isinstance(op.pointer.element, Pointer)
     size, extend = (
         op.pointer.element.pointee.bytes,

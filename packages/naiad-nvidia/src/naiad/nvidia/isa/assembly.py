@@ -1,4 +1,4 @@
-"""The user's inline assembly. LLVM ends the process over a bad statement, so it is checked first."""
+"""The user's inline assembly. LLVM ends the process over a bad one, so it is checked first."""
 
 from __future__ import annotations
 

@@ -41,7 +41,7 @@ def find_instruction(dot: ops.Dot, capability: int) -> MatrixInstruction | None:
 
 @cache
 def _instruction(types: str, packed: int) -> MatrixInstruction:
-    """`packed` neighbours along the inner axis share a register, and four lanes hold a half of it."""
+    """`packed` neighbours along the inner axis share a register. Four lanes hold half of it."""
     word, lanes, half = bits(packed - 1), (packed, 2 * packed), 4 * packed
     a = Fragment((*((0, k) for k in word), (8, 0), (0, half)), (*((0, k) for k in lanes), *_ROWS))
     b = Fragment(
