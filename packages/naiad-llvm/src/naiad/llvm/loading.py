@@ -10,8 +10,7 @@ from collections.abc import Mapping, Sequence
 from llvmlite import binding
 
 from naiad.llvm.errors import LLVMError
-from naiad.llvm.machine import initialize
-from naiad.llvm.targets import host_target
+from naiad.llvm.targets import host_target, initialize
 
 _serial_numbers = itertools.count()
 _creating_linker = threading.Lock()

@@ -130,3 +130,17 @@ def named_target(cpu: str, attributes: str = "") -> Target:
     is_native = features.architecture == host.features.architecture
     triple = host.triple if is_native else _TRIPLES[features.architecture]
     return Target(triple, cpu, features, attributes)
+
+
+@functools.cache
+def initialize(triple: str) -> None:
+    """Register the target's code generator. The host's alone is quicker than all of them."""
+    from llvmlite import binding
+
+    if triple == host_target().triple:
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        binding.initialize_native_asmparser()
+    else:
+        binding.initialize_all_targets()
+        binding.initialize_all_asmprinters()
