@@ -8,7 +8,7 @@ import zlib
 
 import pytest
 
-from .backends import BACKENDS, SIMULATED
+from .backends import BACKENDS, COPIED, SIMULATED
 from .sheet import Sheet
 
 #: One in this many tests for all backends also runs on a GPU.
@@ -42,7 +42,7 @@ def launcher(request):
     if choices := groups.get(name):
         name = choices[zlib.crc32(request.node.name.encode()) % len(choices)]
         print(f"{request.param} is {name}")
-    return (BACKENDS | SIMULATED)[name]
+    return (BACKENDS | COPIED | SIMULATED)[name]
 
 
 backend = pytest.fixture(launcher, name="backend")
