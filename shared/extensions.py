@@ -6,6 +6,10 @@ compiles only what has changed:
 
     python shared/extensions.py [runtime cpu ...]
 
+If the settings also name an `archive`, the same objects make a static library for programs without
+Python. That has the sources in `native/standalone/`, which the extension lacks, in place of
+`native/module.cpp`.
+
 It needs pybind11 and a C++17 compiler (`CXX`, with `CXXFLAGS` and `LDFLAGS`), but not hatchling.
 """
 
@@ -32,6 +36,8 @@ SUFFIX: str = sysconfig.get_config_var("EXT_SUFFIX")
 class Extension:
     package: Path
     module: str
+    #: Where the static library goes, if there is one.
+    archive: str | None = None
 
     @property
     def file(self) -> str:
@@ -46,12 +52,12 @@ def find_extensions(root: Path) -> list[Extension]:
         settings = tomllib.loads(project.read_text(encoding="utf-8"))
         hooks = settings["tool"]["hatch"]["build"]["targets"]["wheel"].get("hooks", {})
         if module := hooks.get("custom", {}).get("module"):
-            found.append(Extension(project.parent, module))
+            found.append(Extension(project.parent, module, hooks["custom"].get("archive")))
     return found
 
 
-def build(extension: Extension, workspace: Path) -> Path:
-    """Compile what is out of date in `workspace`, link, and return the library there."""
+def build(extension: Extension, workspace: Path) -> dict[Path, str]:
+    """Compile what is out of date in `workspace` and link. Give each library and where it goes."""
     native = extension.package / "native"
     sources = sorted(native.rglob("*.cpp"))
     if not sources:
@@ -77,19 +83,27 @@ def build(extension: Extension, workspace: Path) -> Path:
         return target
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        objects = list(pool.map(compile_one, sources))
+        objects = dict(zip(sources, pool.map(compile_one, sources), strict=True))
 
     library = folder / Path(extension.file).name
     system = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else ["-ldl"]
     system += _words("LDFLAGS")
-    subprocess.run([*compiler, "-shared", *objects, *system, "-o", library], check=True)
-    return library
+    inputs = [objects[source] for source in sources if native / "standalone" not in source.parents]
+    subprocess.run([*compiler, "-shared", *inputs, *system, "-o", library], check=True)
+    if not extension.archive:
+        return {library: extension.file}
+
+    archive = folder / Path(extension.archive).name
+    archive.unlink(missing_ok=True)
+    inputs = [objects[source] for source in sources if source != native / "module.cpp"]
+    subprocess.run([*_words("AR", "ar"), "rcs", archive, *inputs], check=True)
+    return {library: extension.file, archive: extension.archive}
 
 
 def build_in_place(extension: Extension) -> None:
-    library = build(extension, extension.package / "build")
-    # A rename leaves the old file intact for the processes that have it loaded.
-    library.replace(extension.package / "src" / extension.file)
+    for library, place in build(extension, extension.package / "build").items():
+        # A rename leaves the old file intact for the processes that have it loaded.
+        library.replace(extension.package / "src" / place)
 
 
 def _words(variable: str, default: str = "") -> list[str]:

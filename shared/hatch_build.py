@@ -21,8 +21,8 @@ class ExtensionHook(BuildHookInterface[Any]):
             if version == "editable":
                 extensions["build_in_place"](extension)
             else:
-                library = extensions["build"](extension, Path(self._workspace.name))
-                build_data["force_include"][str(library)] = extension.file
+                built = extensions["build"](extension, Path(self._workspace.name))
+                build_data["force_include"] |= {str(file): place for file, place in built.items()}
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._workspace.cleanup()

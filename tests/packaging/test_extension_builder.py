@@ -22,7 +22,8 @@ def test_a_change_of_header_source_or_flags_is_noticed(tmp_path, capsys, monkeyp
     copies = (tmp_path / f"{index}.so" for index in range(9))
 
     def rebuild():
-        library = shutil.copy(BUILDER["build"](extension, tmp_path / "build"), next(copies))
+        (built,) = BUILDER["build"](extension, tmp_path / "build")
+        library = shutil.copy(built, next(copies))
         compiled = sorted(Path(line).name for line in capsys.readouterr().out.splitlines())
         return ctypes.CDLL(library).value(), compiled
 

@@ -76,7 +76,7 @@ struct Thread {
   // Kernels read nothing below.
   const NaiadArgument* arguments;
   Job* job;
-  bool launched_here;  // Whether this is the thread that Python called from.
+  bool launched_here;  // Whether this is the thread that asked for the launch.
 };
 
 // Runs one program. Gives nonzero if it stopped early.

@@ -1,14 +1,11 @@
-#include <pybind11/stl.h>
-
 #include <algorithm>
 #include <cstdlib>
+#include <stdexcept>
 #include <thread>
 
 #include "access.h"
 #include "kernel.h"
 #include "threads.h"
-
-namespace py = pybind11;
 
 namespace naiad {
 namespace {
@@ -73,16 +70,22 @@ struct StoreFence {
 #endif
 };
 
-py::tuple program_id(const int64_t (&program)[3]) {
-  return py::make_tuple(program[0], program[1], program[2]);
-}
+class Unlocked {
+ public:
+  explicit Unlocked(Host& host) : host_(host) { host_.unlock(); }
+  ~Unlocked() { host_.relock(); }
+
+ private:
+  Host& host_;
+};
 
 }  // namespace
 
-Job::Job(Kernel& kernel, const NaiadLaunch& launch) : kernel_(kernel), launch_(launch) {
+Job::Job(Kernel& kernel, const NaiadLaunch& launch, Host& host)
+    : kernel_(kernel), launch_(launch), host_(host) {
   const int64_t plane = int64_t{launch.grid[0]} * launch.grid[1];
   if (__builtin_mul_overflow(plane, int64_t{launch.grid[2]}, &programs_) || programs_ >> 62) {
-    throw py::value_error("a grid on the CPU must have fewer than 2**62 programs");
+    throw std::invalid_argument("a grid on the CPU must have fewer than 2**62 programs");
   }
 }
 
@@ -92,23 +95,23 @@ void Job::run() {
     threads_ = static_cast<int>(std::min(programs_, kMostCooperativePrograms));
     bool ran = false;
     if (threads_ == programs_) {
-      py::gil_scoped_release unlocked;
+      const Unlocked unlocked(host_);
       fill_queues();
       ran = run_on_exactly(threads_, task, this);
     }
-    if (!ran) kernel_.reporter.attr("refuse_cooperation")(programs_, kMostCooperativePrograms);
+    if (!ran) host_.refuse_cooperation(programs_, kMostCooperativePrograms);
   } else if (kernel_.work >= 0 && programs_ < kSmallWork && kernel_.work * programs_ < kSmallWork) {
     take_programs(0);
   } else {
-    py::gil_scoped_release unlocked;
+    const Unlocked unlocked(host_);
     // A team of another size than last time would make OpenMP end and start threads.
     if (programs_ > 1) threads_ = default_thread_count();
     fill_queues();
     run_on_threads(threads_, task, this);
   }
   if (exception_) std::rethrow_exception(exception_);
-  for (const Report& warning : warnings_) deliver(warning, "warn");
-  if (failure_) deliver(*failure_, "fail");
+  for (const Report& warning : warnings_) host_.warn(warning);
+  if (failure_) host_.fail(*failure_);
 }
 
 // Programs that communicate share one queue. They start in increasing order, so the earliest
@@ -203,7 +206,9 @@ bool Job::run_programs(Thread& thread, char* arena, int64_t first, int64_t count
 int64_t Job::fault(const Thread& thread, Fault fault, int64_t site, int64_t origin,
                    int64_t address) {
   const auto& [x, y, z] = thread.program;
-  const Report report{fault, site, origin, address, {x, y, z}};
+  const NaiadArgument bounds = origin < 0 ? NaiadArgument{} : launch_.arguments[origin];
+  const auto offset = static_cast<int64_t>(address - bounds.begin);
+  const Report report{fault, site, origin, offset, bounds.end - bounds.begin, {x, y, z}};
   const bool harmless = fault == Fault::kLoad && !kernel_.loads_must_be_inside;
   if (harmless && (kernel_.warned[site] || kernel_.warned[site].exchange(true))) return 0;
   std::lock_guard lock(mutex_);
@@ -214,6 +219,16 @@ int64_t Job::fault(const Thread& thread, Fault fault, int64_t site, int64_t orig
   if (!failure_) failure_ = report;
   stopped_ = true;
   return 1;
+}
+
+// Generated code cannot be unwound, so what the host throws is kept for later.
+template <typename Call>
+void Job::attempt(Call call) {
+  try {
+    call();
+  } catch (const std::exception&) {
+    stop_with(std::current_exception());
+  }
 }
 
 int64_t Job::poll(Thread& thread) {
@@ -227,18 +242,11 @@ void Job::check_signals() {
   if (signals_checked_ == decltype(now){}) signals_checked_ = now;
   if (stopped_ || now - signals_checked_ < kSignalInterval) return;
   signals_checked_ = now;
-  py::gil_scoped_acquire locked;
-  if (PyErr_CheckSignals()) stop_with(std::make_exception_ptr(py::error_already_set()));
+  attempt([&] { host_.check_interrupt(); });
 }
 
 int64_t Job::print(const Thread& thread, int64_t site, const int64_t* tiles, int64_t count) {
-  py::gil_scoped_acquire locked;
-  try {
-    const std::vector<int64_t> addresses(tiles, tiles + count);
-    kernel_.reporter.attr("print")(site, program_id(thread.program), addresses);
-  } catch (const std::exception&) {
-    stop_with(std::current_exception());
-  }
+  attempt([&] { host_.print(site, thread.program, tiles, count); });
   return stopped_;
 }
 
@@ -246,14 +254,6 @@ void Job::stop_with(std::exception_ptr exception) {
   std::lock_guard lock(mutex_);
   if (!exception_) exception_ = std::move(exception);
   stopped_ = true;
-}
-
-void Job::deliver(const Report& report, const char* method) const {
-  const NaiadArgument bounds =
-      report.origin < 0 ? NaiadArgument{} : launch_.arguments[report.origin];
-  const auto offset = static_cast<int64_t>(report.address - bounds.begin);
-  kernel_.reporter.attr(method)(report.site, program_id(report.program), report.origin, offset,
-                                bounds.end - bounds.begin);
 }
 
 }  // namespace naiad

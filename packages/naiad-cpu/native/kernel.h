@@ -1,10 +1,9 @@
 // A loaded kernel, and one launch of it.
 #pragma once
 
-#include <pybind11/pybind11.h>
-
 #include <atomic>
 #include <chrono>
+#include <exception>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -24,16 +23,41 @@ struct Kernel {
   bool cooperative;
   bool communicates;  // Whether a program could be waiting for another.
   bool loads_must_be_inside;
-  pybind11::object reporter;                    // Has the methods of `naiad.cpu.reports.Reporter`.
   std::unique_ptr<std::atomic<bool>[]> warned;  // For each site.
-  NaiadEntry entry;
+};
+
+// A failed assertion, or an access at `offset` bytes from the start of argument `origin`'s storage.
+struct Report {
+  Fault fault;
+  int64_t site, origin, offset;
+  uint64_t storage_bytes;
+  int64_t program[3];
+};
+
+// Whoever asked for a launch: Python, or a C program. What a method throws stops the launch, and
+// comes out of `Job::run`. Only `print` is called on other threads than the one that launches.
+class Host {
+ public:
+  // Surround a launch that takes long enough for other threads to want the host's lock.
+  virtual void unlock() {}
+  virtual void relock() {}
+
+  virtual void check_interrupt() = 0;
+  virtual void print(int64_t site, const int64_t* program, const int64_t* tiles, int64_t count) = 0;
+  virtual void warn(const Report&) = 0;
+  // These two must throw.
+  virtual void fail(const Report&) = 0;
+  virtual void refuse_cooperation(int64_t programs, int64_t limit) = 0;
+
+ protected:
+  ~Host() = default;
 };
 
 class Job {
  public:
-  Job(Kernel& kernel, const NaiadLaunch& launch);
+  Job(Kernel& kernel, const NaiadLaunch& launch, Host& host);
 
-  // Runs every program. Needs the GIL, and throws what Python should raise.
+  // Runs every program. Throws what the host threw, or `std::bad_alloc`.
   void run();
 
   int64_t fault(const Thread&, Fault, int64_t site, int64_t origin, int64_t address);
@@ -41,11 +65,6 @@ class Job {
   int64_t print(const Thread&, int64_t site, const int64_t* tiles, int64_t count);
 
  private:
-  struct Report {
-    Fault fault;
-    int64_t site, origin, address, program[3];
-  };
-
   // Programs that no thread has taken yet.
   struct alignas(64) Queue {
     std::atomic<int64_t> next;
@@ -58,11 +77,13 @@ class Job {
   bool drain(Queue&, Thread&, char* arena);
   bool run_programs(Thread&, char* arena, int64_t first, int64_t count);
   void check_signals();
+  template <typename Call>
+  void attempt(Call);
   void stop_with(std::exception_ptr);
-  void deliver(const Report&, const char* method) const;
 
   Kernel& kernel_;
   const NaiadLaunch& launch_;
+  Host& host_;
   int64_t programs_;
   int threads_ = 1;
   std::vector<Queue> queues_;

@@ -4,7 +4,7 @@ import pytest
 from llvmlite import binding
 
 from naiad.llvm.errors import LLVMError
-from naiad.llvm.libraries import signatures
+from naiad.llvm.libraries import exported_functions
 from naiad.llvm.loading import LoadedObject
 from naiad.llvm.machine import Machine
 from naiad.llvm.targets import host_target
@@ -55,7 +55,10 @@ def test_only_what_is_called_is_linked_and_it_is_inlined(machine, library):
 
 
 def test_signatures_lists_the_exports(library):
-    assert signatures(library) == {"triple": "i32 (i32)", "unused": "i32 (i32, float)"}
+    offered = {
+        each.name: (each.result, each.parameter_types) for each in exported_functions(library)
+    }
+    assert offered == {"triple": ("i32", ("i32",)), "unused": ("i32", ("i32", "float"))}
 
 
 def test_a_call_with_other_types_is_refused(machine, library):

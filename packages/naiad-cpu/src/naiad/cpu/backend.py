@@ -68,13 +68,21 @@ class CPUBackend(BaseBackend):
         foreign = metadata["links_libraries"] or "llir" in metadata["overridden"]
         return self.machine.to_object(text, isolated=foreign)
 
-    def make_llir(self, function: Function, metadata: dict[str, Any], options: Options) -> str:
+    def make_llir(
+        self,
+        function: Function,
+        metadata: dict[str, Any],
+        options: Options,
+        line_info: bool = False,
+    ) -> str:
         from naiad.cpu.lowering import lower_function
         from naiad.cpu.preparing import prepare
+        from naiad.llvm.libraries import require_definitions
+        from naiad.llvm.loading import process_defines
 
         function, features = clone(function), self.processor.features
         prepare(function, features, reorder_float_sums=options.enable_fp_fusion)
-        lowered = lower_function(function, features, options.enable_asan)
+        lowered = lower_function(function, features, options.enable_asan, line_info)
         metadata.update(
             processor=self.target.arch,
             arena_bytes=lowered.arena_bytes,
@@ -86,4 +94,8 @@ class CPUBackend(BaseBackend):
         paths = [call.library_path for call in calls] + [path for _, path in options.extern_libs]
         libraries = [path for path in dict.fromkeys(paths) if path]
         metadata["links_libraries"] = bool(calls and libraries)
-        return self.machine.link(lowered.text, libraries) if calls and libraries else lowered.text
+        if not calls:
+            return lowered.text
+        text = self.machine.link(lowered.text, libraries) if libraries else lowered.text
+        require_definitions(function, text, process_defines)
+        return text

@@ -24,7 +24,7 @@ def describe_site(op: Op) -> dict[str, Any]:
     return site
 
 
-def _location(site: Mapping[str, Any]) -> Location:
+def site_location(site: Mapping[str, Any]) -> Location:
     location = None
     for file, line, column, end_column, function in reversed(site["frames"]):
         location = Location(file, line, column, end_column, function, location)
@@ -44,11 +44,11 @@ class Reporter:
     ) -> tuple[Location, errors.ProgramId, str, str, int, int]:
         access = self.sites[site]["op"].partition("_")[0]
         name = self.argument_names[argument]
-        return _location(self.sites[site]), program, name, access, offset, size
+        return site_location(self.sites[site]), program, name, access, offset, size
 
     def fail(self, site: int, program: errors.ProgramId, *access: int) -> None:
         if "message" in (failed := self.sites[site]):
-            raise errors.DeviceAssertionError(_location(failed), program, failed["message"])
+            raise errors.DeviceAssertionError(site_location(failed), program, failed["message"])
         raise errors.OutOfBoundsError(*self._out_of_bounds(site, program, *access))
 
     def warn(self, site: int, program: errors.ProgramId, *access: int) -> None:

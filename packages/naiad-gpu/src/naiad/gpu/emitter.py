@@ -2,19 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
-from naiad.llvm.emitter import Emitter, Reg, bits_of
+from naiad.llvm.emitter import Emitter, Reg, bits_of, quoted
 
 WORD_BITS = 32
-_SPECIAL = re.compile(rb'[^ -~]|["\\]')
-
-
-def quoted(text: str) -> str:
-    """`text` as a string literal of LLVM IR."""
-    escaped = _SPECIAL.sub(lambda byte: b"\\%02X" % byte[0][0], text.encode())
-    return f'"{escaped.decode()}"'
 
 
 class WordEmitter(Emitter):

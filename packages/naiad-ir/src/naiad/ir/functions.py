@@ -6,6 +6,7 @@ to an unsigned integer gives its bits as a signed one, and `signbit` gives an `i
 
 from typing import Literal, NamedTuple
 
+from naiad.ir.libdevice_table import SYMBOLS
 from naiad.ir.types import Element, Number, f32, f64, i1, i32, i64, u32, u64
 
 Signatures = dict[tuple[Element, ...], Number]
@@ -23,7 +24,6 @@ class Conversion(NamedTuple):
 
 
 _C_NAMES = {f32: "float", f64: "double", i32: "int", u32: "uint", i64: "ll", u64: "ull"}
-_SIGNED = {u32: i32, u64: i64}
 
 CONVERSIONS = {
     f"{_C_NAMES[source]}2{_C_NAMES[to]}_{direction}": Conversion(source, to, direction)
@@ -34,11 +34,10 @@ CONVERSIONS = {
     if direction == "rn" or (source.bits, to) != (32, f64)
 }
 
-_ROUNDED_ARITIES = {"add": 2, "sub": 2, "mul": 2, "div": 2, "fma": 3, "rcp": 1, "sqrt": 1}
 #: Operations whose exact result is rounded once in a stated direction.
 ROUNDED: dict[str, tuple[str, Direction]] = {
     f"{operation}_{direction}": (operation, direction)
-    for operation in _ROUNDED_ARITIES
+    for operation in ("add", "sub", "mul", "div", "fma", "rcp", "sqrt")
     for direction in _DIRECTIONS
 }
 
@@ -66,56 +65,21 @@ SYNONYMS = {
 }
 
 
-def _real(arity: int) -> Signatures:
-    return {(f32,) * arity: f32, (f64,) * arity: f64}
+#: libdevice has no boolean, and answers these with an `i32`.
+_PREDICATES = ("finitef", "isfinited", "isinf", "isnan")
+#: These are kinds of the `binary` op.
+_OMITTED = ("max", "min")
 
 
-def _closed(arity: int, *numbers: Number) -> Signatures:
-    return {(number,) * arity: number for number in numbers}
+def _from_libdevice() -> dict[str, Signatures]:
+    functions: dict[str, Signatures] = {}
+    for name, arguments, result, _ in SYMBOLS:
+        if name not in _OMITTED:
+            functions.setdefault(name, {})[arguments] = i1 if name in _PREDICATES else result
+    return functions
 
 
-def _giving(result: Number, *sources: Number) -> Signatures:
-    return {(source,): result for source in sources}
-
-
-def _each(names: str, signatures: Signatures) -> dict[str, Signatures]:
-    return dict.fromkeys(names.split(), signatures)
-
-
-FUNCTIONS: dict[str, Signatures] = {
-    **_each("exp exp2 exp10 expm1 log log2 log10 log1p logb sqrt rsqrt cbrt rcbrt", _real(1)),
-    **_each("sin cos tan sinpi cospi asin acos atan sinh cosh tanh asinh acosh atanh", _real(1)),
-    **_each("erf erfc erfcx erfinv erfcinv normcdf normcdfinv lgamma tgamma", _real(1)),
-    **_each("j0 j1 y0 y1 cyl_bessel_i0 cyl_bessel_i1", _real(1)),
-    **_each("floor ceil trunc round rint nearbyint", _real(1)),
-    **_each("atan2 copysign fdim fmod remainder nextafter hypot rhypot", _real(2)),
-    **_each("fma norm3d rnorm3d", _real(3)),
-    **_each("norm4d rnorm4d", _real(4)),
-    **_each("ldexp scalbn", {(f32, i32): f32, (f64, i32): f64}),
-    **_each("jn yn", {(i32, f32): f32, (i32, f64): f64}),
-    "pow": {**_real(2), (f32, i32): f32, (f64, i32): f64},
-    **_each("rsqrt_rn saturatef", _closed(1, f32)),
-    "rcp64h": _closed(1, f64),
-    **_each("isnan isinf", _giving(i1, f32, f64)),
-    "finitef": _giving(i1, f32),
-    "isfinited": _giving(i1, f64),
-    **_each("signbit ilogb", _giving(i32, f32, f64)),
-    **_each("llrint llround", _giving(i64, f32, f64)),
-    **_each("double2hiint double2loint", _giving(i32, f64)),
-    "hiloint2double": {(i32, i32): f64},
-    "abs": _closed(1, f32, f64, i32, i64),
-    "brev": _closed(1, i32, i64),
-    **_each("clz popc ffs", _giving(i32, i32, i64)),
-    **_each("hadd rhadd mul24", _closed(2, i32, u32)),
-    "mulhi": _closed(2, i32, u32, i64, u64),
-    "byte_perm": _closed(3, i32),
-    "sad": {(i32, i32, u32): i32, (u32, u32, u32): u32},
-    **{name: _closed(1, f32) for name in SYNONYMS if name.startswith("fast_")},
-    **_each("fast_powf fast_dividef", _closed(2, f32)),
-    **{name: _real(_ROUNDED_ARITIES[operation]) for name, (operation, _) in ROUNDED.items()},
-    **{name: _giving(_SIGNED.get(to, to), source) for name, (source, to, _) in CONVERSIONS.items()},
-    **{name: _giving(to, source) for name, (source, to) in REINTERPRETATIONS.items()},
-}
+FUNCTIONS = _from_libdevice()
 
 
 def result_of(function: str, arguments: tuple[Element, ...]) -> Number | None:

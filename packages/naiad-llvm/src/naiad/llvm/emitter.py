@@ -6,6 +6,7 @@ is therefore clean enough to compile without LLVM's optimiser.
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -29,6 +30,13 @@ _COMPARISONS: dict[str, Callable[[int, int], bool]] = {
     "sge": int.__ge__,
 }
 _RIGHT_IDENTITY = {"add": 0, "sub": 0, "mul": 1, "and": -1, "or": 0, "xor": 0, "shl": 0}
+_SPECIAL = re.compile(rb'[^ -~]|["\\]')
+
+
+def quoted(text: str) -> str:
+    """`text` as a string literal of LLVM IR."""
+    escaped = _SPECIAL.sub(lambda byte: b"\\%02X" % byte[0][0], text.encode())
+    return f'"{escaped.decode()}"'
 
 
 def type_text(scalar: str, lanes: int = 1) -> str:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from llvmlite import binding
 
+from naiad.ir import Function, ops
+from naiad.ir.errors import CompilationError
 from naiad.llvm.errors import LLVMError
 
 _LOCAL = (binding.Linkage.private, binding.Linkage.internal)
@@ -21,10 +24,38 @@ _DEFINITION = re.compile(
 )
 
 
-def signatures(path: str | os.PathLike[str]) -> dict[str, str]:
-    """The functions that a library offers, with types such as "float (float, i32)"."""
+class Export(NamedTuple):
+    """A function that a library offers. Types are spelt as in LLVM IR."""
+
+    name: str
+    result: str
+    #: "..." is the last if the function takes any more.
+    parameter_types: tuple[str, ...]
+    #: "" where the library has none.
+    parameter_names: tuple[str, ...]
+    #: Whether it is marked as touching no memory.
+    is_pure: bool
+
+
+def exported_functions(path: str | os.PathLike[str]) -> list[Export]:
     with binding.create_context() as context, _read(Path(path), context) as library:
-        return {function.name: _signature(function) for function in _exports(library)}
+        return [_describe(function) for function in _exports(library)]
+
+
+def library_text(path: str | os.PathLike[str]) -> str:
+    with binding.create_context() as context, _read(Path(path), context) as library:
+        return str(library)
+
+
+def _describe(function: binding.ValueRef) -> Export:
+    signature, arguments = _signature(function), list(function.arguments)
+    return Export(
+        function.name,
+        signature.partition(" (")[0],
+        (*(str(each.type) for each in arguments), *["..."] * signature.endswith("...)")),
+        tuple(each.name for each in arguments),
+        b"memory(none)" in b" ".join(function.attributes),
+    )
 
 
 def link_libraries(
@@ -58,6 +89,20 @@ def link_libraries(
     inlined = {f.name for f in linked if b"noinline" not in b" ".join(f.attributes)}
     # `add_function_attribute` of llvmlite 0.46 puts the attribute on the result.
     return _DEFINITION.sub(lambda m: m[0] + " alwaysinline" * (m[1] in inlined), str(module))
+
+
+def require_definitions(function: Function, text: str, is_provided: Callable[[str], bool]) -> None:
+    """Refuse an extern call that neither the linked module `text` nor the target answers."""
+    calls = [op for op in function.body.walk() if type(op) is ops.ExternCall]
+    if not calls:
+        return
+    with binding.create_context() as context, binding.parse_assembly(text, context) as module:
+        declared = {each.name for each in module.functions if each.is_declaration}
+    for call in calls:
+        name = call.symbol
+        if name in declared and not name.startswith("llvm.") and not is_provided(name):
+            advice = 'pass its file to the launch, as in extern_libs={"name": path}'
+            raise CompilationError(call.location, f"no library defines {name}", help=advice)
 
 
 def _read(path: Path, context: binding.ContextRef) -> binding.ModuleRef:

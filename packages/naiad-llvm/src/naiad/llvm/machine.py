@@ -18,7 +18,7 @@ from llvmlite import binding
 from naiad.llvm import guards
 from naiad.llvm.errors import LLVMError
 from naiad.llvm.libraries import link_libraries
-from naiad.llvm.targets import Target, host_target
+from naiad.llvm.targets import Target, initialize
 
 Pipeline = Literal["none", "light", "full"]
 Output = Literal["assembly", "object"]
@@ -29,23 +29,14 @@ def llvm_version() -> str:
 
 
 @functools.cache
-def initialize(triple: str) -> None:
-    """Register the target's code generator. The host's alone is quicker than all of them."""
-    if triple == host_target().triple:
-        binding.initialize_native_target()
-        binding.initialize_native_asmprinter()
-        binding.initialize_native_asmparser()
-    else:
-        binding.initialize_all_targets()
-        binding.initialize_all_asmprinters()
-
-
-@functools.cache
-def _target_machine(target: Target, level: int) -> binding.TargetMachine:
+def _target_machine(target: Target, level: int, comments: bool) -> binding.TargetMachine:
     initialize(target.triple)
-    return binding.Target.from_triple(target.triple).create_target_machine(
+    machine = binding.Target.from_triple(target.triple).create_target_machine(
         target.cpu, target.attributes, opt=level, reloc="pic", codemodel="small"
     )
+    if comments:
+        machine.set_asm_verbosity(True)
+    return machine
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +50,8 @@ class Machine:
     target: Target
     pipeline: Pipeline = "none"
     level: Literal[0, 1, 2, 3] = 2
+    #: Whether a CPU's assembly marks spills, loops and constants.
+    comments: bool = False
 
     def link(self, text: str, libraries: Sequence[str | os.PathLike[str]]) -> str:
         """Bring in what `text` declares and the bitcode or `.ll` files define, and inline it."""
@@ -94,7 +87,7 @@ class Machine:
         return self._generate(text, output)
 
     def _generate(self, text: str, output: Output) -> bytes:
-        machine = _target_machine(self.target, self.level)
+        machine = _target_machine(self.target, self.level, self.comments)
         with self._parsed(text) as (module, _):
             guards.check_intrinsics(module, self.target)
             if self.target.features.architecture == "amdgcn":
@@ -107,7 +100,7 @@ class Machine:
     @contextmanager
     def _parsed(self, text: str) -> Iterator[tuple[binding.ModuleRef, binding.ContextRef]]:
         # A context keeps every constant and type that it has seen, so sharing one would leak.
-        layout = _target_machine(self.target, self.level).target_data
+        layout = _target_machine(self.target, self.level, self.comments).target_data
         with binding.create_context() as context:
             try:
                 with binding.parse_assembly(text, context) as module:
@@ -122,7 +115,8 @@ class Machine:
             return
         tuning = binding.create_pipeline_tuning_options(speed_level=2)
         tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
-        builder = binding.create_pass_builder(_target_machine(self.target, self.level), tuning)
+        machine = _target_machine(self.target, self.level, self.comments)
+        builder = binding.create_pass_builder(machine, tuning)
         if pipeline == "full":
             passes = builder.getModulePassManager()
         else:

@@ -20,7 +20,11 @@ class DisassemblyError(NaiadError):
 
 def sass(cubin: bytes) -> str:
     """The machine instructions with their addresses, one on each line."""
-    return _ENCODING.sub("", _run("cuobjdump", ["--dump-sass"], cubin, helper="nvdisasm"))
+    return _ENCODING.sub("", sass_with_encodings(cubin))
+
+
+def sass_with_encodings(cubin: bytes) -> str:
+    return _run("cuobjdump", ["--dump-sass"], cubin, helper="nvdisasm")
 
 
 def sass_with_lines(cubin: bytes) -> str:

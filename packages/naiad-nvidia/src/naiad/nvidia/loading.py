@@ -23,6 +23,11 @@ _GRID_LIMITS = (
 _FIRST_WITH_DEPENDENT_LAUNCH = 90
 
 
+def overlaps_previous(metadata: Mapping[str, Any]) -> bool:
+    """Code for an earlier chip leaves out the waits that an overlapping launch relies on."""
+    return bool(metadata["launch_pdl"] and metadata["capability"] >= _FIRST_WITH_DEPENDENT_LAUNCH)
+
+
 @dataclass(eq=False)
 class LoadedCubin:
     launcher: Launcher
@@ -106,8 +111,6 @@ class Loader:
                 "cuKernelSetAttribute", opt_in, shared, kernel, devices.handle(device)
             )
         limits = tuple(devices.attribute(device, axis) for axis in _GRID_LIMITS)
-        # Code for an earlier chip leaves out the waits that an overlapping launch relies on.
-        may_overlap = metadata["capability"] >= _FIRST_WITH_DEPENDENT_LAUNCH
         return Launcher(
             devices.connection,
             kernel=kernel,
@@ -118,7 +121,7 @@ class Loader:
             parameter_count=len(metadata["argument_types"]),
             grid_limits=limits,
             cooperative=bool(metadata["launch_cooperative_grid"]),
-            overlaps_previous=bool(metadata["launch_pdl"]) and may_overlap,
+            overlaps_previous=overlaps_previous(metadata),
             refuse=_Launch(
                 devices, device, metadata["name"], kernel, threads, shared, limits
             ).refuse,

@@ -8,6 +8,7 @@ from typing import Any
 
 from naiad import gpu, knobs
 from naiad.ir import Function
+from naiad.llvm.libraries import require_definitions
 from naiad.llvm.machine import Machine, llvm_version
 from naiad.llvm.targets import named_target
 from naiad.nvidia import ptxas, spelling, toolkit
@@ -22,6 +23,8 @@ Metadata = dict[str, Any]
 _PTX_OF_LLVM = {20: 87, 21: 88, 22: 90}
 _PTX_VERSIONS = (80, 81, 82, 83, 84, 85, 86, 87, 88, 90)
 _FIRST_BLACKWELL_PTX = 87
+#: The functions that the driver defines.
+_SYSTEM_CALLS = ("__assertfail", "free", "malloc", "vprintf")
 
 
 @dataclass
@@ -55,6 +58,7 @@ class Stages:
         if kernel.needs_linking:
             # libdevice comes last, since the other libraries may call it.
             text = self._machine().link(text, [*others, libdevice or toolkit.libdevice()])
+            require_definitions(function, text, _SYSTEM_CALLS.__contains__)
         self._own_text = None if others else text
         return text
 

@@ -15,13 +15,9 @@ class KnobWarning(RuntimeWarning):
     """A knob is set, and changes nothing."""
 
 
-_NO_C_BUILDS = "naiad builds no C code"
 _UNSUPPORTED = {
     "compilation.dump_ir_extract_di_local_variables": "binaries describe no local variables",
     "compilation.instrumentation_mode": "naiad has no instrumentation",
-    "build.cudacrt_path": _NO_C_BUILDS,
-    "build.cudart_path": _NO_C_BUILDS,
-    "build.impl": _NO_C_BUILDS,
 }
 
 
@@ -30,8 +26,6 @@ def _set_knobs() -> Iterator[tuple[str, str, str]]:
         for name, knob in group.knob_descriptors.items():
             if knob.source(group) != "default" and getattr(group, name) not in (knob.default, None):
                 yield group_name, name, knob.key
-    if knobs.build.impl:
-        yield "build", "impl", "knobs.build.impl"
 
 
 def _why_remote_is_idle(group: str) -> str | None:

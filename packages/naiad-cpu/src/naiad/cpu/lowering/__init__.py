@@ -14,6 +14,7 @@ from naiad.cpu.lowering.context import ARENA, ARGUMENTS, THREAD, Context, granul
 from naiad.cpu.planning import make_plan
 from naiad.ir import Function
 from naiad.llvm.features import Features
+from naiad.llvm.lines import LineTable
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,11 @@ class Lowered:
     sites: list[dict[str, Any]]
 
 
-def lower_function(function: Function, features: Features, strict_loads: bool) -> Lowered:
-    cx = Context(make_plan(function, granule_of(features)), features, strict_loads)
+def lower_function(
+    function: Function, features: Features, strict_loads: bool, line_info: bool = False
+) -> Lowered:
+    lines = LineTable(function, line_info)
+    cx = Context(make_plan(function, granule_of(features)), features, strict_loads, lines)
     for position, argument in enumerate(function.body.arguments):
         stored = cx.word(ARGUMENTS, position * abi.ARGUMENT_WORDS, stored_type(argument.element))
         cx.scalars[argument] = from_stored(cx.e, stored, argument.element)
@@ -35,5 +39,6 @@ def lower_function(function: Function, features: Features, strict_loads: bool) -
     cx.e.do("ret i64 0")
     parameters = f"{ARGUMENTS}, {THREAD}, ptr align 64 {ARENA.name}"
     attributes = f'nounwind "min-legal-vector-width"="{features.vector_bits}"'
-    text = cx.e.module_text(f"define i64 @{abi.ENTRY}({parameters}) {attributes}")
+    text = cx.e.module_text(f"define i64 @{abi.ENTRY}({parameters}) {attributes}{lines.subprogram}")
+    text += lines.metadata()
     return Lowered(text, cx.arena.size, -1 if cx.polls else cx.work, cx.sites)

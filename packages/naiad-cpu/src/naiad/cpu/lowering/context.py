@@ -17,6 +17,7 @@ from naiad.ir.addresses.views import long_axes
 from naiad.ir.errors import CompilationError
 from naiad.llvm.emitter import Emitter, Reg, Values, const
 from naiad.llvm.features import Features
+from naiad.llvm.lines import LineTable
 
 ARGUMENTS, THREAD, ARENA = (Reg("ptr", 1, name) for name in ("%arguments", "%thread", "%arena"))
 
@@ -29,8 +30,11 @@ def granule_of(features: Features) -> int:
 
 
 class Context:
-    def __init__(self, plan: Plan, features: Features, strict_loads: bool) -> None:
+    def __init__(
+        self, plan: Plan, features: Features, strict_loads: bool, lines: LineTable
+    ) -> None:
         self.e = Emitter()
+        self.lines = lines
         self.plan = plan
         self.features = features
         #: Whether a load out of bounds stops the program.
@@ -58,8 +62,17 @@ class Context:
     def run(self, region: Region) -> None:
         for op in region.ops:
             self._advance_to(op)
+            outer = self.attribute_to(op)
             lower(op, self)
+            self.e.annotation = outer
         self._advance_to(region)
+
+    def attribute_to(self, op: Op | None) -> str:
+        """Give what is emitted next the source line of `op`. Gives the annotation to restore."""
+        outer = self.e.annotation
+        if op and self.lines.subprogram:
+            self.e.annotation = self.lines.annotation(op.location)
+        return outer
 
     def _advance_to(self, moment: Op | Region) -> None:
         # A combiner runs in the middle of its op, whose operands are still in use.

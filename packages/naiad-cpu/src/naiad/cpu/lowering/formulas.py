@@ -30,6 +30,7 @@ class Reader:
             return self.cx.scalars[value]
         reg = self.known.get((value, index))
         if reg is None:
+            outer = self.cx.attribute_to(value.producer)
             if value in self.passengers:
                 reg = self.compute(value, index)
                 self.passengers[value].write(self.cx.e, index, reg)
@@ -37,6 +38,7 @@ class Reader:
                 reg = self.cx.buffers[value].read(self.cx.e, index)
             else:
                 reg = self.compute(value, index)
+            self.cx.e.annotation = outer
             self.known[value, index] = reg
         return reg
 

@@ -12,10 +12,10 @@ from naiad.gpu.isa import Isa, Regs
 from naiad.gpu.layouts.linear import bits, log2, span, union
 from naiad.gpu.layouts.registers import Layout, Threads
 from naiad.gpu.lowering.demand import Demand
-from naiad.gpu.lowering.lines import LineTable
 from naiad.ir import Function, Op, Region, Value
 from naiad.ir.errors import CompilationError
 from naiad.llvm.emitter import Reg, const
+from naiad.llvm.lines import LineTable
 
 #: A thread's part of a value. Each key is the part of an element's index that names a register.
 Tile = dict[int, Reg]

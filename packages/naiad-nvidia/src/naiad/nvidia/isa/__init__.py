@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from naiad.gpu.emitter import WordEmitter, quoted
+from naiad.gpu.emitter import WordEmitter
 from naiad.gpu.isa import Address, Isa, MatrixInstruction, MatrixMove, Native, Regs
 from naiad.ir import Element, Op, ops
-from naiad.llvm.emitter import Reg
+from naiad.llvm.emitter import Reg, quoted
 from naiad.llvm.targets import PROCESSORS
 from naiad.nvidia.isa import arithmetic, assembly, functions, matrices, memory, services
 from naiad.nvidia.isa.ptx import instruction, vector_suffix

@@ -6,11 +6,11 @@ import re
 from collections.abc import Sequence
 from typing import NoReturn
 
-from naiad.gpu.emitter import WordEmitter, quoted, word_types
+from naiad.gpu.emitter import WordEmitter, word_types
 from naiad.gpu.isa import Regs
 from naiad.ir import ops
 from naiad.ir.errors import CompilationError
-from naiad.llvm.emitter import Reg, bits_of
+from naiad.llvm.emitter import Reg, bits_of, quoted
 from naiad.llvm.formats import scalar_type
 from naiad.nvidia.isa.ptx import CONSTRAINTS, call_assembly
 

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from naiad.gpu.emitter import WordEmitter
 from naiad.gpu.isa import Native, Regs
 from naiad.ir import Element, ops
-from naiad.ir.functions import CONVERSIONS, REINTERPRETATIONS, ROUNDED
-from naiad.ir.types import f32, f64, i1, i32, i64, u32, u64
+from naiad.ir.libdevice_table import SYMBOLS
+from naiad.ir.types import f32, i1
 from naiad.llvm.formats import scalar_type
 from naiad.nvidia.isa.arithmetic import each
 from naiad.nvidia.isa.ptx import compute
@@ -27,39 +27,9 @@ _EXACT = {
     "sqrt_rn": "sqrt.rn.{0}",
     "div_rn": "div.rn.{0}",
 }
-
-#: The names that follow no rule, by the type of the first argument.
-_IRREGULAR: dict[str, dict[Element, str]] = {
-    "abs": {f32: "fabsf", f64: "fabs", i64: "llabs"},
-    "mulhi": {i64: "mul64hi", u64: "umul64hi"},
-    "isnan": {f64: "isnand"},
-    "isinf": {f64: "isinfd"},
-    "signbit": {f64: "signbitd"},
-    "rsqrt_rn": {f32: "frsqrt_rn"},
-    "fast_dividef": {f32: "fast_fdividef"},
-    "finitef": {f32: "finitef"},
-    "saturatef": {f32: "saturatef"},
+_LIBDEVICE: dict[tuple[str, tuple[Element, ...]], str] = {
+    (function, arguments): symbol for function, arguments, _, symbol in SYMBOLS
 }
-
-
-def symbol_of(function: str, arguments: Sequence[Element]) -> str:
-    """The function of libdevice."""
-    first = arguments[0]
-    if first in _IRREGULAR.get(function, {}):
-        name = _IRREGULAR[function][first]
-    elif function in CONVERSIONS or function in REINTERPRETATIONS or function.startswith("fast_"):
-        name = function
-    elif function in ROUNDED:
-        operation, direction = ROUNDED[function]
-        single, double = (
-            ("fmaf", "fma") if operation == "fma" else (f"f{operation}", f"d{operation}")
-        )
-        name = f"{single if first is f32 else double}_{direction}"
-    else:
-        name = "powi" if function == "pow" and arguments[1] is i32 else function
-        name = f"{name}f" if f32 in arguments else f"{name}ll" if first is i64 else name
-        name = f"u{name}" if first is u32 else name
-    return f"__nv_{name}"
 
 
 def apply(op: ops.Math, flush_subnormals: bool) -> Native:
@@ -72,7 +42,7 @@ def apply(op: ops.Math, flush_subnormals: bool) -> Native:
         return each(f"{_APPROXIMATE[op.function]}.approx{flush}.f32", returns)
     if op.fast and result is f32 and op.function == "exp":
         return Native(1, _fast_exp)
-    symbol = symbol_of(op.function, arguments)
+    symbol = _LIBDEVICE[op.function, tuple(arguments)]
 
     def call(e: WordEmitter, operands: Sequence[Regs]) -> Regs:
         given = e.call_library(symbol, "i32" if result is i1 else returns, [x for (x,) in operands])

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import hashlib
 
-from naiad.gpu.emitter import WordEmitter, quoted
+from naiad.gpu.emitter import WordEmitter
 from naiad.gpu.isa import Regs
 from naiad.ir import Location
-from naiad.llvm.emitter import Reg, const
+from naiad.llvm.emitter import Reg, const, quoted
 
 
 def _string(e: WordEmitter, text: str) -> Reg:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from naiad.gpu.emitter import quoted
 from naiad.ir import Function, Location
+from naiad.llvm.emitter import quoted
 
 #: LLVM keeps a column in 16 bits.
 _LAST_COLUMN = 0xFFFF

@@ -1,0 +1,1 @@
+"""What `naiad.tools` needs for the CPU."""

@@ -1,0 +1,1 @@
+"""What `naiad.tools` needs for NVIDIA GPUs."""

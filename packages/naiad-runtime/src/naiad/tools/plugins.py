@@ -1,0 +1,38 @@
+"""What other packages add to the tools, under the entry point `naiad.tools`.
+
+| Name | Gives |
+|---|---|
+| `alias` | A function that makes `import triton` give naiad |
+| `bitcode` | A module that reads LLVM libraries, as `naiad.llvm.libraries` does |
+| `sass` | A function from a cubin and a kernel's name to its instructions |
+| `<backend>.c` | A subclass of `c_code.platforms.Platform` |
+| `<backend>.listing` | A subclass of `listing.Lister` |
+"""
+
+from __future__ import annotations
+
+from importlib.metadata import entry_points
+from typing import Any
+
+from naiad.ir.errors import NaiadError
+
+_PROVIDERS = {
+    "alias": "naiad-compat",
+    "bitcode": "naiad-llvm",
+    "sass": "naiad-nvidia",
+    "cpu": "naiad-cpu",
+    "cuda": "naiad-nvidia",
+}
+
+
+class ToolError(NaiadError):
+    """A tool cannot do what it was asked to."""
+
+
+def load(name: str, purpose: str) -> Any:
+    """`purpose` is the subject of the error for a missing one, such as "reading bitcode"."""
+    for point in entry_points(group="naiad.tools", name=name):
+        return point.load()
+    if package := _PROVIDERS.get(name.partition(".")[0]):
+        raise ToolError(f"{purpose} needs the package {package}")
+    raise ToolError(f"no installed package supports {purpose}")
