@@ -226,7 +226,7 @@ def test_narrow_float_atomics_and_casts_on_every_chip(capability):
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint32, np.int64, np.float16, np.float64, np.bool_])
 @pytest.mark.parametrize("hex", [False, True])
-def test_device_print_gives_each_element_once_as_the_cpu_does(dtype, hex, capfd):
+def test_device_print_gives_each_element_once(dtype, hex, capfd):
     @naiad.jit
     def show(x, HEX: tl.constexpr):
         tile = tl.load(x + tl.arange(0, 2)[:, None] * 4 + tl.arange(0, 4)[None, :])
@@ -234,14 +234,17 @@ def test_device_print_gives_each_element_once_as_the_cpu_does(dtype, hex, capfd)
         tl.device_print("scalar", tl.load(x), hex=HEX)
         tl.device_print("nothing")
 
+    def spell(value):
+        if hex:
+            return f"0x{value.tobytes()[::-1].hex()}"
+        return f"{value:f}" if value.dtype.kind == "f" else str(int(value))
+
     x = (np.arange(8) - 3).astype(dtype)
-    printed = []
-    for target in ("sm_80", None):
-        knobs.runtime.simulate = target
-        show[1, 2](x, hex)
-        printed.append(sorted(capfd.readouterr().out.splitlines()))
-    assert len(printed[0]) == 2 * (8 + 2)
-    assert printed[0] == printed[1]
+    show[1, 2](x, hex)
+    lines = [f'idx ({i // 4}, {i % 4}) 100%s "é": {spell(x[i])}' for i in range(8)]
+    lines += [f"idx () scalar: {spell(x[0])}", "nothing"]
+    expected = [f"pid (0, {program}, 0) {line}" for program in range(2) for line in lines]
+    assert sorted(capfd.readouterr().out.splitlines()) == sorted(expected)
 
 
 @naiad.jit
@@ -267,9 +270,8 @@ def test_counts_land_on_the_lines_of_helpers_and_of_calls_into_libraries():
         tl.store(y, libdevice.erf(tl.load(y)))
         tl.store(y, tl.rand(7, tl.program_id(0)))
 
-    x = np.zeros(600, np.float32)
     with sim.record() as reports:
-        caller[(1,)](x[-x.ctypes.data // 4 % 8 :], np.zeros(1, np.float32))
+        caller[(1,)](np.zeros(512, np.float32), np.zeros(1, np.float32))
     counts, first = reports[0].by_line, inspect.getsourcelines(caller.fn)[1]
     store = inspect.getfile(scale_and_shift.fn), inspect.getsourcelines(scale_and_shift.fn)[1] + 3
     assert counts[store].global_sectors == 2 * 512 * 4 // 32
