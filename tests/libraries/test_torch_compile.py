@@ -7,8 +7,11 @@ import sys
 import sysconfig
 from pathlib import Path
 
+TOOLS = Path(__file__).parents[2] / "tools"
+
 SCRIPT = """
 import json, sys
+sys.path.append(sys.argv[2])
 if sys.argv[1] == "install":
     import naiad.compat
     naiad.compat.install()
@@ -19,7 +22,8 @@ from triton import knobs
 from bench.models import TransformerBlock, check_against_eager, convolutional_network
 
 config.cpu_backend = "triton"
-if sys.argv[1] == "run":
+config.compile_threads = 2 if sys.argv[1] == "run" else 1
+if config.compile_threads > 1:
     # Until its workers are up, Inductor compiles in this process.
     async_compile.AsyncCompile.wait_pool_ready()
 launched, built = set(), []
@@ -36,14 +40,12 @@ print(json.dumps({"kernels": len(launched), "built here": sum(built), "cached gr
 def test_models_train_with_compile_workers_and_a_second_process_compiles_nothing(tmp_path):
     (tmp_path / "train.py").write_text(SCRIPT)
     environment = os.environ | {
-        "PYTHONPATH": str(Path(__file__).parents[2] / "tools"),
         "TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "inductor"),
-        "TORCHINDUCTOR_COMPILE_THREADS": "2",
         "TRITON_CACHE_DIR": str(tmp_path / "kernels"),
     }
 
     def train(*prefix, how):
-        command = [*prefix, sys.executable, tmp_path / "train.py", how]
+        command = [*prefix, sys.executable, tmp_path / "train.py", how, TOOLS]
         done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
         assert (done.returncode, done.stderr) == (0, "")
         return json.loads(done.stdout)
