@@ -42,6 +42,8 @@ def apply(op: ops.Math, flush_subnormals: bool) -> Native:
         return each(f"{_APPROXIMATE[op.function]}.approx{flush}.f32", returns)
     if op.fast and result is f32 and op.function == "exp":
         return Native(1, _fast_exp)
+    if op.function == "fast_tanhf":  # CUDA 13's libdevice uses an intrinsic that LLVM 20 lacks.
+        return each("tanh.approx.f32", returns)
     symbol = _LIBDEVICE[op.function, tuple(arguments)]
 
     def call(e: WordEmitter, operands: Sequence[Regs]) -> Regs:
