@@ -48,6 +48,7 @@ def program(tmp_path_factory):
         write(folder, "fill", "*i32:16, i32:4, i32, 16", "1"),
         write(folder, "fill", "*i32, i32, i32, 8", "1", "rare", f"cpu:{RARE}"),
         write(folder, "mixed", "*i64, u1, i8, u64, fp32, (fp64, i16), None", "1"),
+        write(folder, "block_sum", "*fp32, tensordesc<fp32[4, 4]>:16", "1"),
         write(folder, "check", "*i32, *i32, i32", "2", debug=True),
         write(folder, "show", printed, "1"),
         write(folder, "meet", "*i32, i32", "n", launch_cooperative_grid=True),
@@ -114,7 +115,7 @@ def test_the_most_specialised_variant_is_tried_first(program):
 
 
 def test_arguments_of_every_width(program):
-    assert program("arguments")[0] == b"1 -3 1099511627776 25 -7 -300 40 2\n"
+    assert program("arguments")[0] == b"1 -3 1099511627776 25 -7 -300 40 2 30\n"
 
 
 def test_a_processor_without_the_instructions_is_refused(program):
@@ -175,6 +176,12 @@ def test_mistakes_write_nothing(tmp_path, signature, grid, name, message):
     with pytest.raises(ToolError, match=message):
         write(tmp_path, "fill", signature, grid, name)
     assert not list(tmp_path.iterdir())
+
+
+def test_another_architecture_is_refused(tmp_path):
+    other = "cpu:neoverse-v2" if IS_X86 else "cpu:haswell"
+    with pytest.raises(ToolError, match="on a machine of that architecture"):
+        write(tmp_path, "fill", "*i32, i32, i32, 8", "1", target=other)
 
 
 def test_link_refuses_what_does_not_belong_together(tmp_path):

@@ -60,7 +60,7 @@ def under(listing, source):
     ("target", "stage", "exponential", "store"),
     [
         ("cpu:haswell", "ttir", "math exp2", "store %"),
-        ("cpu:haswell", "llir", "@llvm.fmuladd", "store <"),
+        ("cpu:haswell", "llir", "@llvm.fmuladd", "store volatile <"),
         ("cpu:haswell", "asm", "vfmadd", "vmovups"),
         ("cpu:neoverse-v2", "asm", "fmla", "str q"),
         ("sm_80", "ttgir", "math exp2", "store %"),

@@ -32,6 +32,11 @@ def mixed(call, bool, char, algo_id, float, größe, absent):
 
 
 @naiad.jit
+def block_sum(total, descriptor):
+    tl.store(total, tl.sum(descriptor.load([0, 1])))
+
+
+@naiad.jit
 def check(target, source, n):
     tl.device_assert(tl.program_id(0) != n, '"n" is 100%s wrong??/ \\ é')
     i = tl.arange(0, 4)

@@ -48,7 +48,10 @@ static void arguments(void) {
   if (k_mixed_default(NULL, x, true, -3, 1ull << 40, 2.5f, -7.0, -300)) abort();
   if (k_external(NULL, found, 0) || k_external(NULL, found, 1)) abort();
   for (int i = 0; i < 6; ++i) printf("%lld ", (long long)x[i]);
-  printf("%d %d\n", found[0], found[1]);
+  float total, *matrix = calloc(8, 4);
+  for (int i = 0; i < 8; ++i) matrix[i] = i + 1;
+  if (k_block_sum_default(NULL, &total, matrix, 2, 4, 4, 1, false)) abort();
+  printf("%d %d %g\n", found[0], found[1], total);
 }
 
 static void rare(void) {

@@ -48,7 +48,7 @@ def llvm_lines(text: str) -> Lines:
     for line in text.splitlines():
         if found := re.search(r",? !dbg (!\d+)", line):
             yield place(found[1]), line.replace(found[0], "")
-        elif line.partition(" ")[0] not in nodes:
+        elif not line.startswith("!llvm.dbg.cu") and line.partition(" ")[0] not in nodes:
             yield None, line
 
 

@@ -19,9 +19,11 @@ from naiad.ir import Number, formats
 from naiad.ir.device_print import label_of
 from naiad.ir.errors import Diagnostic
 from naiad.llvm.features import Features
+from naiad.llvm.targets import host_target
 from naiad.tools.c_code.platforms import Definition, Dependencies, Platform
 from naiad.tools.c_code.spelling import NUMBER_TYPES, declare, string
 from naiad.tools.c_code.variants import Parameter, Variant
+from naiad.tools.plugins import ToolError
 
 _FOLDER = Path(__file__).parent
 _ARCHIVE = _FOLDER / "libnaiad_cpu.a"
@@ -99,6 +101,11 @@ class CPUPlatform(Platform):
     def define(self, kernel: CompiledKernel, variant: Variant) -> Definition:
         backend, metadata, symbol = kernel.backend, kernel.metadata, variant.symbol
         assert isinstance(backend, CPUBackend)
+        if backend.processor.triple != host_target().triple:
+            raise ToolError(
+                f"{_ARCHIVE.name} is built for {host_target().triple}; compile for "
+                f"{backend.processor.cpu} on a machine of that architecture"
+            )
         own = rf"^define (?:\w+ )*?(?=(?:range\(.*?\) )?i64 @{abi.ENTRY}\()"
         text = re.sub(own, "define hidden ", kernel.asm["llir"], flags=re.MULTILINE)
         text = text.replace(f"@{abi.ENTRY}(", f"@{symbol}_program(")
