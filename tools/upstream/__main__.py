@@ -14,7 +14,6 @@ from upstream import journal, verdict
 from upstream.suites import SUITES
 
 _TOOLS = Path(__file__).resolve().parents[1]
-_SECONDS_FOR_A_CASE = 600
 
 
 def _parse(arguments: list[str] | None) -> argparse.Namespace:
@@ -47,7 +46,9 @@ def _run_pytest(options: argparse.Namespace, scratch: Path) -> int:
         str(options.tests),
     ]
     command += ["-qq", "--tb=short", "--no-summary"]
-    command += [f"--timeout={_SECONDS_FOR_A_CASE}", "--timeout-method=thread"]
+    # The first limit raises an exception. The second ends a process that native code holds up.
+    command += [f"--timeout={suite.seconds}", "-o", f"faulthandler_timeout={2 * suite.seconds}"]
+    command += ["-o", "faulthandler_exit_on_timeout=true"]
     command += [f"--suite={options.suite}", f"--journal={options.journal}"]
     command += [f"--sample={options.sample}"] if options.sample else []
     command += ["-k", options.keywords] if options.keywords else []

@@ -7,6 +7,9 @@ from typing import Literal
 
 Outcome = Literal["started", "passed", "failed", "skipped"]
 
+#: What pytest-timeout's report of a case holds.
+TIMEOUT = "Failed: Timeout"
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -19,6 +22,10 @@ class Entry:
     @property
     def function(self) -> str:
         return function_of(self.case)
+
+    @property
+    def timed_out(self) -> bool:
+        return TIMEOUT in self.detail
 
 
 def function_of(case: str) -> str:

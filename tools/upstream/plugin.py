@@ -1,6 +1,8 @@
 """The pytest plug-in: chooses a suite's cases, records them, and answers for `torch.cuda`."""
 
 import hashlib
+import math
+import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Generator
@@ -14,6 +16,8 @@ from upstream.suites import SUITES, Suite
 
 #: When a sample's cases skip themselves, this many times as many are tried in their place.
 _SPARES = 25
+#: A case whose numeric parameters multiply to more is sampled last, as it may take very long.
+_MODEST_SIZE = 2**28
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -56,6 +60,8 @@ class Recorder:
         self.cases_run = Counter(
             e.function for e in self.recorded.values() if e.outcome != "skipped"
         )
+        #: The functions of which a case ran out of time. A sample takes no more of them.
+        self.slow = {entry.function for entry in self.recorded.values() if entry.timed_out}
         self.reports: list[pytest.TestReport] = []
 
     def _belongs(self, item: pytest.Item) -> bool:
@@ -75,7 +81,9 @@ class Recorder:
             raise session.Interrupted("some files could not be collected")
         for item in session.items:
             function = journal.function_of(_case(item.nodeid))
-            if self.sample is None or self.cases_run[function] < self.sample:
+            if self.sample is None or (
+                self.cases_run[function] < self.sample and function not in self.slow
+            ):
                 item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
         return True
 
@@ -90,6 +98,8 @@ class Recorder:
         entry = journal.Entry(case, outcome, detail, round(time.process_time() - start, 3))
         journal.append(self.path, entry)
         self.cases_run[entry.function] += outcome != "skipped"
+        if entry.timed_out:
+            self.slow.add(entry.function)
         return result
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -112,7 +122,8 @@ def _candidates(items: list[pytest.Item], limit: int) -> list[pytest.Item]:
     for item in items:
         by_function[journal.function_of(item.nodeid)].append(item)
 
-    def rank(item: pytest.Item) -> bytes:
-        return hashlib.sha256(item.name.encode()).digest()
+    def rank(item: pytest.Item) -> tuple[int, bytes]:
+        size = math.prod(max(int(n), 1) for n in re.findall(r"(?<![\w.])\d+\b", item.name))
+        return max(size, _MODEST_SIZE), hashlib.sha256(item.name.encode()).digest()
 
     return [item for cases in by_function.values() for item in sorted(cases, key=rank)[:limit]]

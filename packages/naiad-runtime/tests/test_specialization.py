@@ -320,3 +320,14 @@ def test_a_bad_number_of_warps_is_an_assertion_error_as_in_triton():
 
     with pytest.raises(AssertionError, match="power of 2"):
         idle.warmup(grid=(1,), num_warps=3)
+
+
+def test_the_option_arch_chooses_the_architecture():
+    @naiad.jit
+    def idle():
+        pass
+
+    assert idle[(1,)](arch="fancy").metadata.target.arch == "fancy"
+    assert idle[(1,)]().metadata.target.arch == "plain"
+    compiled = naiad.compile(naiad.compiler.ASTSource(idle, {}), options={"arch": "fancy"})
+    assert compiled.metadata.target.arch == "fancy"

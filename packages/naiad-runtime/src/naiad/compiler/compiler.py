@@ -49,14 +49,14 @@ __all__ = [
 _LONGEST_FILE_STEM = 120
 
 
-def make_backend(target: GPUTarget) -> BaseBackend:
-    """The compiler for `target`, or for the architecture that TRITON_OVERRIDE_ARCH names."""
+def make_backend(target: GPUTarget, arch: str | None = None) -> BaseBackend:
+    """The compiler for `target`, or for the architecture that `arch` or TRITON_OVERRIDE_ARCH names."""
     if not isinstance(target, GPUTarget):
         raise TypeError(f"a target must be a GPUTarget, got {target!r}")
     cls = backends.for_target(target.backend).compiler
     if cls is None:
         raise BackendError(f"the backend {target.backend!r} only runs what others compile")
-    arch = knobs.runtime.override_arch
+    arch = arch or knobs.runtime.override_arch
     return cls(cls.retarget(target, arch) if arch else target)
 
 
@@ -67,7 +67,7 @@ def max_shared_mem(device: int) -> int:
 def check_option_names(kernel: str, backend: BaseBackend, names: Mapping[str, Any]) -> None:
     known = {member.name for member in dataclasses.fields(backend.options_class)} | VENDOR_OPTIONS
     for name in names:
-        if name not in known:
+        if name not in known and name != "arch":
             raise UnknownKeywordError(f"{kernel}() has no parameter or option {name!r}")
 
 
@@ -117,7 +117,8 @@ def compile(
         raise TypeError(f"compile needs an ASTSource or an IRSource, got {type(src).__name__}")
     if src.target and target and target != src.target:
         raise ValueError(f"the {src.stage} of {src.name} is for {src.target}, not for {target}")
-    backend = make_backend(target or src.target or driver.active.get_current_target())
+    target = target or src.target or driver.active.get_current_target()
+    backend = make_backend(target, (options or {}).get("arch"))
     fields = dataclasses.fields(backend.options_class)
     given = {each.name: src.metadata[each.name] for each in fields if each.name in src.metadata}
     given.update(options or {})

@@ -16,7 +16,7 @@ from naiad.runtime._async_compile import FutureKernel, active_mode, resolved
 from naiad.runtime.calls import Call, Choice, check_launchable
 from naiad.runtime.driver import driver
 from naiad.runtime.serialization import deserialize, serialize
-from naiad.runtime.specialization import choose_options, specialize
+from naiad.runtime.specialization import backend_for, choose_options, specialize
 
 if TYPE_CHECKING:
     from naiad.runtime.jit import JITFunction
@@ -58,7 +58,7 @@ def warm_up(kernel: JITFunction, call: Call) -> Any:
 def _select(kernel: JITFunction, call: Call, *, warmup: bool) -> tuple[_Found, _Place]:
     # A future is waited for outside the lock, which the thread that compiles it needs.
     with locks.compiling:
-        backend = make_backend(driver.for_place(call.place).get_target(call.device))
+        backend = backend_for(call)
         options = choose_options(kernel, call, backend)
         src = specialize(kernel, call, backend, options)
         return _find_or_build(src, backend, options, call.device, warmup)

@@ -6,11 +6,12 @@ import itertools
 from typing import TYPE_CHECKING, Any
 
 from naiad.backends import BaseBackend, Options
-from naiad.compiler.compiler import check_option_names, get_cache_key
+from naiad.compiler.compiler import check_option_names, get_cache_key, make_backend
 from naiad.compiler.source import ALIAS_GROUP, DIVISIBILITY, ASTSource
 from naiad.language import constexpr
 from naiad.runtime.cache import digest, load_entry, store_entry
 from naiad.runtime.calls import Call, Slot
+from naiad.runtime.driver import driver
 from naiad.runtime.signatures import Path, map_leaves
 from naiad.tools.tensor_descriptor import TensorDescriptor
 
@@ -23,6 +24,11 @@ _SHARED_NAMES = ("num_warps", "num_stages", "num_ctas", "maxnreg")
 
 def _unwrap(value: Any) -> Any:
     return value.value if isinstance(value, constexpr) else value
+
+
+def backend_for(call: Call) -> BaseBackend:
+    target = driver.for_place(call.place).get_target(call.device)
+    return make_backend(target, _unwrap(call.options.get("arch")))
 
 
 def choose_options(kernel: JITFunction, call: Call, backend: BaseBackend) -> Options:

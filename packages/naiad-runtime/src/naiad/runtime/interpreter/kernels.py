@@ -16,7 +16,6 @@ from typing import Any
 from naiad import frontend
 from naiad.backends import BaseBackend, DriverBase, LoadedKernel, Options, Stage
 from naiad.compiler.compiled import CompiledKernel
-from naiad.compiler.compiler import make_backend
 from naiad.compiler.source import ASTSource, frontend_options
 from naiad.frontend.errors import diagnose
 from naiad.ir import Location
@@ -31,7 +30,7 @@ from naiad.runtime.interpreter.bodies import Body, Interpreter, location_in
 from naiad.runtime.interpreter.tracing import Checker
 from naiad.runtime.interpreter.values import Evaluator, LaunchMemory
 from naiad.runtime.jit import JITFunction
-from naiad.runtime.specialization import choose_options, typed_source
+from naiad.runtime.specialization import backend_for, choose_options, typed_source
 
 
 class NotCompilableWarning(Diagnostic, RuntimeWarning):
@@ -88,7 +87,7 @@ class InterpretedKernel(CompiledKernel):
     is_interpreted = True
 
     def __init__(self, kernel: JITFunction, call: Call) -> None:
-        real = make_backend(driver.for_place(call.place).get_target(call.device))
+        real = backend_for(call)
         options: Options = choose_options(kernel, call, real)
         src = typed_source(kernel, call)
         self.settings = frontend_options(real, options)
