@@ -7,7 +7,7 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -80,6 +80,16 @@ class UnknownKeywordError(TypeError, KeyError):
 def _file_digest(path: str) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _digests(paths: Iterable[str]) -> dict[str, str]:
+    return {path: _file_digest(path) for path in paths if os.path.isfile(path)}
+
+
+def _called_libraries(function: Function) -> Iterator[str]:
+    from naiad.ir.ops import ExternCall
+
+    return (op.library_path for op in function.body.walk() if type(op) is ExternCall)
 
 
 def _request_key(src: Source, backend: BaseBackend, options: Options) -> str:
@@ -171,7 +181,9 @@ class Build:
 
     def find(self) -> bool:
         """Look in the cache."""
-        if self.reads_cache and (entry := load_entry(self.key, self._stem)):
+        entry = load_entry(self.key, self._stem) if self.reads_cache else None
+        # Only the frontend finds the libraries that a kernel names itself, so no key covers them.
+        if entry and _digests(called := entry.record["called_libraries"]) == called:
             self._entry, self._was_found = entry, True
             self._times = knobs.CompileTimes(_microseconds_since(self._start), [], 0)
         return self._was_found
@@ -189,6 +201,8 @@ class Build:
             first = src.lower(backend, options)
             first.facts = dict(zip(first.body.arguments, src.facts(backend), strict=True))
         metadata = {"shared": 0, **src.metadata, **vars(options), "name": src.name}
+        called = () if isinstance(first, str) else _called_libraries(first)
+        metadata["called_libraries"] = _digests(called)
         metadata.update(hash=self.key, cluster_dims=(options.num_ctas, 1, 1))
         # Unlike the cache's key, this survives an edit to the compiler.
         folder = _request_key(src, backend, options)[:32]
