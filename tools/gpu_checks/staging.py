@@ -40,7 +40,8 @@ def _build_extensions(root: Path, workspace: Path, site: Path, unused: str | Non
 
     def build(extension: Any) -> None:
         if extension.package.name != f"naiad-{unused}":
-            builder["build"](extension, workspace).replace(site / extension.file)
+            for library, place in builder["build"](extension, workspace).items():
+                library.replace(site / place)
 
     try:
         with ThreadPoolExecutor() as pool:
