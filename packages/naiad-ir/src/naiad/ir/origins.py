@@ -12,6 +12,8 @@ from naiad.ir.core import Effect, Function, Op, Value
 
 #: The arguments that a pointer may derive from. None if it may be made from an integer or loaded.
 Origins = frozenset[Value] | None
+#: The same arguments, beside None if there is also an unknown origin.
+Roots = set[Value | None]
 
 
 def _pointers(values: Iterable[Value]) -> list[Value]:
@@ -44,7 +46,8 @@ def _flows(op: Op) -> Iterator[tuple[Value | None, Value]]:
                 yield from [(None, target)] if opaque else [(s, target) for s in sources]
 
 
-def _reached(function: Function) -> dict[Value, set[Value | None]]:
+def pointer_roots(function: Function) -> dict[Value, Roots]:
+    """The roots of every pointer and pointer tile in `function`."""
     successors: dict[Value | None, list[Value]] = defaultdict(list)
     for op in function.body.walk():
         for source, target in _flows(op):
@@ -61,12 +64,13 @@ def _reached(function: Function) -> dict[Value, set[Value | None]]:
     return reached
 
 
+def as_origins(roots: Roots) -> Origins:
+    return None if None in roots else frozenset(filter(None, roots))
+
+
 def pointer_origins(function: Function) -> dict[Value, Origins]:
     """The origins of every pointer and pointer tile in `function`."""
-    return {
-        value: None if None in roots else frozenset(filter(None, roots))
-        for value, roots in _reached(function).items()
-    }
+    return {value: as_origins(roots) for value, roots in pointer_roots(function).items()}
 
 
 def may_overlap(function: Function, first: Origins, second: Origins) -> bool:
@@ -84,7 +88,7 @@ def written_arguments(function: Function) -> frozenset[int]:
     A write through a pointer of unknown origin counts against each argument whose address the
     function turns into an integer, stores, or hands to foreign code.
     """
-    reached = _reached(function)
+    reached = pointer_roots(function)
     written: set[Value | None] = set()
     escaped: set[Value | None] = set()
     for op in function.body.walk():

@@ -114,7 +114,8 @@ class Pass:
 
     def __init__(self, cx: Context, op: Op) -> None:
         self.cx = cx
-        self.passengers = {tile: cx.allocate(tile) for tile in cx.plan.passengers.get(cx.now, ())}
+        riding = cx.plan.passengers.get(cx.plan.timeline.time[op], ())
+        self.passengers = {tile: cx.allocate(tile) for tile in riding}
         self.prefetcher = Prefetcher(cx, op)
 
     def step(self, index: Index) -> Reader:

@@ -26,7 +26,7 @@ from naiad.cpu.preparing.origins import UNCHECKED, Origin, track_origins
 from naiad.ir import Effect, Function, Op, Region, Value, ops
 from naiad.ir.addresses import Box, find_box
 from naiad.ir.addresses.views import long_axes
-from naiad.ir.origins import may_overlap, pointer_origins
+from naiad.ir.origins import as_origins, may_overlap, pointer_roots
 
 # A shorter row is cheaper to gather by lane than to describe as a box.
 _SHORTEST_ROW = 8
@@ -102,8 +102,9 @@ def is_lanewise(op: ops.Access) -> bool:
 class _Planner:
     def __init__(self, function: Function, granule: int) -> None:
         self.function = function
-        self.possible = pointer_origins(function)
-        origins = track_origins(function, self.possible)
+        roots = pointer_roots(function)
+        self.possible = {value: as_origins(found) for value, found in roots.items()}
+        origins = track_origins(function, roots)
         self.timeline = Timeline(function.body)
         self.costs = Costs(function)
         self.tails = Tails(function, granule)
@@ -195,7 +196,11 @@ class _Planner:
         earliest = {read for read in self.reads[value] if read.time == first}
         together = self.timeline.regions[first] is self.timeline.regions[now]
         suits = earliest == {Read(first, Need.VECTORS, True, False, edge)}
-        if together and suits and value not in self.yielded:
+        # A combiner runs inside its op's loop, when only a part of the tile has been computed.
+        around = {op for read in self.reads[value] for op in self.timeline.loops[read.time]}
+        too_soon = any(self.timeline.time[op] == first for op in around)
+        alone = value in self.yielded or value in self.costs.too_deep
+        if together and suits and not (alone or too_soon):
             self.plan.passengers[first].append(value)
             return first
         self.plan.stored.add(value)

@@ -31,6 +31,8 @@ LARGEST_VALUE = 1 << 61
 LARGEST_STRIDE = 1 << 39
 # Deeper expressions count as opaque, which bounds the recursion.
 _DEEPEST = 100
+# Products of sums, and masks that select by each other, would otherwise grow exponentially.
+_MOST_TERMS, _MOST_CHOICES = 64, 32
 
 
 class Within(NamedTuple):
@@ -118,7 +120,7 @@ class _Finder:
         self.box = box
         self.known: dict[View, Strides | None] = {}
         self.guarded: set[View] = set()
-        self.depth = 0
+        self.depth = self.choices = 0
 
     def sample(self, view: View) -> View:
         view = view.underlying()
@@ -137,7 +139,7 @@ class _Finder:
             finally:
                 self.depth -= 1
         strides = self.known[view]
-        if strides is None:
+        if strides is None or any(len(stride) > _MOST_TERMS for stride in strides.values()):
             raise _Irregular
         return strides
 
@@ -259,6 +261,9 @@ class _Finder:
                 case ops.Binary(kind="and" | "mul" | "min", lhs=lhs, rhs=rhs):
                     pending += [view.beside(lhs), view.beside(rhs)]
                 case ops.Select(condition=condition, if_true=if_true):
+                    self.choices += 1
+                    if self.choices > _MOST_CHOICES:
+                        raise _Irregular
                     chosen = Everywhere([], [])
                     self.conjunction(view.beside(condition), *chosen)
                     self.box.guards.append(chosen)
