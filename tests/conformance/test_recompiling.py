@@ -1,5 +1,6 @@
 """A launch never runs code that was built for something else, and tuning leaves no trace."""
 
+import numpy as np
 import pytest
 import torch
 
@@ -163,3 +164,85 @@ def test_tuning_that_fails_leaves_the_arguments_as_they_were():
         tune(interrupted)(x, total, 100)
     same(x, [5] * 100)
     same(total, [1])
+
+
+HOLDERS = """
+    import types
+
+    class Base:
+        STEP = 3
+
+    class Derived(Base):
+        pass
+
+    class Private:
+        _STEP = 3
+
+    class Terse:
+        def __init__(self):
+            self.STEP = 3
+
+        def __repr__(self):
+            return "terse"
+
+    module, instance, terse, table = types.ModuleType("steps"), Base(), Terse(), {"STEP": 3}
+    module.inner = types.ModuleType("steps.inner")
+    module.STEP = module.inner.STEP = instance.STEP = 3
+    INSTANCE, TERSE, TABLE = map(tl.constexpr, (instance, terse, table))
+"""
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("through", ["jit", "constexpr_function"])
+@pytest.mark.parametrize(
+    ("read", "changed"),
+    [
+        ("Derived.STEP", "Derived.STEP"),
+        ("Derived.STEP", "Base.STEP"),
+        ("(Base,)[0].STEP", "Base.STEP"),
+        ("(Private,)[0]._STEP", "Private._STEP"),
+        ("(module,)[0].STEP", "module.STEP"),
+        ("(module,)[0].inner.STEP", "module.inner.STEP"),
+        ("INSTANCE.value.STEP", "instance.STEP"),
+        ("TERSE.value.STEP", "terse.STEP"),
+        ("TABLE.value['STEP']", "table['STEP']"),
+    ],
+)
+def test_a_member_that_changes_recompiles_however_it_is_reached(tmp_path, through, read, changed):
+    kernels = f"""
+    @naiad.{through}
+    def step():
+        return {read}
+
+    @naiad.jit
+    def put(out):
+        tl.store(out, step())
+
+    def change(value):
+        {changed} = value
+    """
+    module, out = import_text(tmp_path, HOLDERS + kernels), filled(2, 0, torch.int32)
+    module.put[(1,)](out)
+    module.change(4)
+    module.put[(1,)](out[1:])
+    same(out, [3, 4])
+
+
+@pytest.mark.cpu_only
+def test_constant_arguments_are_told_apart_by_what_their_repr_hides(tmp_path):
+    @naiad.jit
+    def put(out, HOLDER: tl.constexpr):
+        tl.store(out, HOLDER.STEP)
+
+    @naiad.jit
+    def pick(out, TABLE: tl.constexpr):
+        tl.store(out, int(TABLE[1000]))
+
+    holders, out = import_text(tmp_path, HOLDERS), filled(1, 0, torch.int32)
+    for step in (3, 4):
+        for holder in (holders.module, holders.terse):
+            holder.STEP = step
+            put[(1,)](out.zero_(), holder)
+            same(out, [step])
+        pick[(1,)](out.zero_(), np.where(np.arange(2000) == 1000, step, 0))
+        same(out, [step])

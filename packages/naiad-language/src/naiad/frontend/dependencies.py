@@ -13,7 +13,8 @@ import hashlib
 import struct
 from collections.abc import Iterable
 from enum import Enum
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from functools import partial
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, NoneType
 from typing import Any, NamedTuple
 
 from naiad.frontend.functions import ConstexprFunction
@@ -68,6 +69,14 @@ def is_own(value: Any) -> bool:
     return (module or "").partition(".")[0] in ("naiad", "triton", "builtins", "math")
 
 
+def _is_plain(name: str, member: Any) -> bool:
+    """Whether a kernel could use a member, and its key is cheap and alike in every process."""
+    if isinstance(member, tuple):
+        return not name.startswith("__") and all(_is_plain(name, each) for each in member)
+    kinds = (int, float, str, NoneType, constexpr, base_type, Enum, Dependent, ConstexprFunction)
+    return not name.startswith("__") and isinstance(member, kinds)
+
+
 def _class_namespace(owner: type) -> dict[str, Any]:
     # `vars` gives a read-only view, and a launch compares entries of the dictionary behind it.
     namespace: dict[str, Any] = gc.get_referents(vars(owner))[0]
@@ -112,8 +121,9 @@ class Scan:
                     self.bind(vars(value), name)
                 value = found
             elif isinstance(value, type) and not is_own(value) and not issubclass(value, Enum):
-                owner = next((each for each in value.__mro__ if name in vars(each)), value)
-                value = self.bind(_class_namespace(owner), name)
+                # Each class before the owner is bound too, since it may come to hide the member.
+                members = (self.bind(_class_namespace(each), name) for each in value.__mro__)
+                value = next((member for member in members if member is not MISSING), MISSING)
             else:
                 break
         return value
@@ -130,7 +140,7 @@ class Scan:
             return self.key(self.bind(vars(value), "value"))
         if isinstance(value, Builtin | base_type):
             return f"{getattr(value, '__module__', '')}:{value!r}"
-        if isinstance(value, ModuleType):
+        if isinstance(value, ModuleType) and is_own(value):
             return f"module:{value.__name__}"
         if isinstance(value, Enum):
             return f"{kind.__module__}.{kind.__qualname__}.{value.name}={self.key(value.value)}"
@@ -144,6 +154,9 @@ class Scan:
     def _keys(self, values: Iterable[Any]) -> str:
         return ",".join(map(self.key, values))
 
+    def _members(self, namespace: dict[str, Any], names: Iterable[str]) -> str:
+        return self._keys([(name, self.bind(namespace, name)) for name in list(names)])
+
     def _key_of_object(self, value: Any) -> str:
         title = f"{type(value).__module__}.{type(value).__qualname__}"
         if isinstance(value, Dependent):
@@ -151,7 +164,9 @@ class Scan:
         if isinstance(value, list):
             return f"({self._keys(value)})"
         if isinstance(value, dict):
-            return f"dict({self._keys(value.items())})"
+            return f"dict({self._members(value, value)})"
+        if isinstance(value, ModuleType):
+            return self._module(value)
         if isinstance(value, set | frozenset):
             return f"set({sorted(map(constant_key, value))})"
         if isinstance(value, ConstexprFunction):
@@ -169,40 +184,75 @@ class Scan:
             return name + (self._class(value) if isinstance(value, type) else self._function(value))
         if (plain := unwrap(value)) is not value:
             return f"{title}:{self.key(plain)}"
+        own = getattr(value, "__dict__", {})
         shows_only_address = not any("__repr__" in vars(c) for c in type(value).__mro__[:-1])
         if dataclasses.is_dataclass(value) or shows_only_address or hasattr(value, "with_parts"):
-            names = getattr(value, "__dict__", None) or getattr(value, "__slots__", ())
-            members = [(name, getattr(value, name, None)) for name in names]
-            return f"{self.key(type(value))}({self._keys(members)})"
-        return f"{title}:{value!r}"
+            slots = [(name, getattr(value, name, None)) for name in getattr(value, "__slots__", ())]
+            return f"{self.key(type(value))}({self._members(own, own)};{self._keys(slots)})"
+        # A `repr` may leave out members, and an array's rounds and skips its elements.
+        plain = self._members(own, (name for name in own if _is_plain(name, own[name])))
+        data = (
+            hashlib.sha256(value.tobytes()).hexdigest() if hasattr(type(value), "tobytes") else ""
+        )
+        return f"{title}:{value!r}({plain}){data}"
+
+    def _module(self, module: ModuleType) -> str:
+        """A module that is passed around as a value, so that a kernel may read any member."""
+
+        def counts(name: str, member: Any) -> bool:
+            if isinstance(member, ModuleType):
+                return member.__name__.startswith(f"{module.__name__}.")
+            is_its_class = isinstance(member, type) and member.__module__ == module.__name__
+            return is_its_class or _is_plain(name, member)
+
+        names = sorted(name for name, member in vars(module).items() if counts(name, member))
+        return f"module:{module.__name__}({self._members(vars(module), names)})"
 
     def _class(self, owner: type) -> str:
-        members = [
-            (name, member)
+        names = [
+            name
             for name, member in vars(owner).items()
             if isinstance(member, Dependent | ConstexprFunction | FunctionType | staticmethod)
+            or _is_plain(name, member)
             or not name.startswith("_")
             or name in ("_fields", "_field_defaults")
         ]
         if issubclass(owner, tuple):
             # The methods and accessors of a named tuple follow from its fields.
-            members = [(name, member) for name, member in members if name.startswith("_field")]
-        return f"({self._keys(members)};{self._keys(owner.__bases__)})"
+            names = [name for name in names if name.startswith("_field")]
+        return f"({self._members(_class_namespace(owner), names)};{self._keys(owner.__bases__)})"
 
     def _function(self, function: FunctionType) -> str:
-        """A function that runs as Python. Plain functions of other packages count by name alone."""
+        """A function that runs as Python. What functions of other packages reach is not followed."""
         code, package = function.__code__, (function.__module__ or "").partition(".")[0]
         names = sorted(_names_in(code))
         found = [self.bind(function.__globals__, n) for n in names if n in function.__globals__]
         found += map(self.bind, function.__closure__ or (), code.co_freevars)
-        for module in [each for each in found if isinstance(each, ModuleType)]:
-            found += [self.follow(module, [name]) for name in names if name in vars(module)]
-        for index, each in enumerate(found):
-            if isinstance(each, FunctionType | type) and not is_builtin(each):
-                foreign = (each.__module__ or "").partition(".")[0] != package
-                found[index] = f"{each.__module__}.{each.__qualname__}" if foreign else each
+        modules = set()
+        for index, each in enumerate(found):  # It grows, by the members of each module.
+            if isinstance(each, ModuleType):
+                if each not in modules:
+                    found += [self.follow(each, [name]) for name in names if name in vars(each)]
+                modules.add(each)
+                found[index] = each.__name__
+            elif isinstance(each, FunctionType | type) and not is_builtin(each):
+                if (each.__module__ or "").partition(".")[0] != package:
+                    found[index] = self._foreign(each, names)
+                elif isinstance(each, type):
+                    for name in filter(partial(hasattr, each), names):
+                        self.follow(each, [name])
         defaults = (function.__defaults__, function.__kwdefaults__)
         return f"({_code_text(code)};{self._keys(defaults)};{self._keys(found)})"
+
+    def _foreign(self, value: FunctionType | type, names: list[str]) -> str:
+        """A function's own code, or the members of a class that have one of `names`."""
+        title = f"{value.__module__}.{value.__qualname__}"
+        if is_own(value):
+            return title
+        if isinstance(value, FunctionType):
+            return title + _code_text(value.__code__)
+        members = [(name, self.follow(value, [name])) for name in names if hasattr(value, name)]
+        return title + self._keys(pair for pair in members if _is_plain(*pair))
 
 
 def constant_key(value: Any) -> str:
