@@ -147,3 +147,38 @@ def test_range_is_pythons_for_any_run_time_bounds():
     out = filled((len(ranges), 2), -1, torch.int32)
     walk[(len(ranges),)](tensor(ranges, torch.int32), out)
     same(out, [[len(range(*r)), [99, *range(*r)][-1]] for r in ranges])
+
+
+@pytest.mark.parametrize("dtype", [tl.uint32, tl.uint64])
+@pytest.mark.parametrize("stops_early", [False, True])
+def test_an_unsigned_range_takes_a_negative_step_at_run_time(dtype, stops_early):
+    @naiad.jit
+    def count(out, start, end, step, TYPE: tl.constexpr, STOPS: tl.constexpr):
+        middle, n = tl.full((), 1 << (TYPE.primitive_bitwidth - 1), TYPE) - 4, 0
+        for i in range(middle + start, middle + end, step):
+            tl.static_assert(i.dtype == TYPE)
+            tl.store(out + n, i - middle)
+            n = n + 1
+            if STOPS and n == 3:
+                break
+
+    for bounds in (9, 0, -2), (0, 9, 2), (0, 9, -2):
+        out = filled(6, -1, torch.int32)
+        count[(1,)](out, *bounds, dtype, stops_early)
+        want = list(range(*bounds))[: 3 if stops_early else None]
+        same(out, want + [-1] * (6 - len(want)))
+
+
+def test_a_function_that_ends_without_its_constant_gives_zero():
+    @naiad.jit
+    def five_if(condition):
+        if condition:
+            return 5
+
+    @naiad.jit
+    def put(out):
+        tl.store(out + tl.program_id(0), five_if(tl.program_id(0) == 1))
+
+    out = filled(2, -1, torch.int32)
+    put[(2,)](out)
+    same(out, [0, 5])

@@ -18,6 +18,7 @@ from naiad.frontend.merging import (
     Mismatch,
     Unusable,
     handles_in,
+    materialize,
     placeholder,
     reconcile,
     with_handles,
@@ -187,7 +188,9 @@ class Branches(Expressions):
                 return value, value
         if a is MISSING or b is MISSING:
             value, lacking = (b, first) if a is MISSING else (a, second)
-            if RUN in lacking.exits and name != RESULT:
+            if name == RESULT and RETURN in lacking.exits:
+                value = materialize(value)  # That side returns nothing, which reads as zeros.
+            elif RUN in lacking.exits and name != RESULT:
                 reason = f"`{name}` is not defined after this branch: only one side assigns it"
                 value = Unusable(location, reason, f"give `{name}` a value before the branch")
             if isinstance(value, Unusable) or value is before:

@@ -55,6 +55,16 @@ def _has_next(index: tensor, end: tensor, step: tensor) -> tensor:
     return rules.bitcast(distance, unsigned) > rules.bitcast(stride, unsigned)
 
 
+def _in_same_order(value: tensor, to: dtypes.dtype) -> tensor:
+    """Map between signed and unsigned, so that an unsigned range can count by a signed step."""
+    if value.dtype == to:
+        return value
+    top_bit = 1 << to.primitive_bitwidth - 1
+    return rules.bitcast(value, to) ^ rules.constant(
+        -top_bit if to.is_int_signed() else top_bit, to
+    )
+
+
 def index_before(earlier: Any, start: tensor) -> tensor:
     """A loop's index after no trips: the value that its variable had, if that was an integer."""
     is_index = isinstance(earlier, int) or (isinstance(earlier, tensor) and earlier.type.is_int())
@@ -90,10 +100,12 @@ class Statements(Branches):
         self.point_at(node.iter)
         start, end, step = bounds.typed_bounds()
         self.variables[name] = index_before(self.variables.get(name), start)
+        dtype = start.dtype
+        start, end = _in_same_order(start, step.dtype), _in_same_order(end, step.dtype)
         location, index = self.point_at(node), typed(Value(start.handle.type, name=name))
 
         def trip() -> None:
-            self.variables[name] = index
+            self.variables[name] = _in_same_order(index, dtype)
             self.run(node.body)
 
         body = self._lower_body(self.source.assigned_in([node]), trip, location)

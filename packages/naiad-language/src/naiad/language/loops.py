@@ -64,7 +64,7 @@ class range:
         return iter(builtins.range(self.start, self.end, self.step))
 
     def typed_bounds(self) -> list[tensor]:
-        """The start, end and step in the type of the index."""
+        """The start, end and step in the type of the index. A signed step keeps its sign."""
         bounds, index = (self.start, self.end, self.step), dtypes.int32
         for bound in bounds:
             own = rules.dtype_of_operand(bound)
@@ -73,7 +73,10 @@ class range:
             index = rules.common_dtype(index, own)
         if index.is_int_unsigned() and any(isinstance(n, int) and n < 0 for n in bounds):
             index = dtypes.int64
-        return [rules.reshape(rules.convert(bound, index), ()) for bound in bounds]
+        types = [index] * 3
+        if isinstance(self.step, tensor) and self.step.dtype.is_int_signed():
+            types[2] = dtypes.get_int_dtype(index.primitive_bitwidth, signed=True)
+        return [rules.reshape(rules.convert(*pair), ()) for pair in zip(bounds, types, strict=True)]
 
 
 class condition:
