@@ -157,3 +157,29 @@ def test_ctrl_c_stops_an_endless_launch(tmp_path, pool, kind):
             print("interrupted", works())
     """
     assert run_script(tmp_path, PROLOGUE + script, pool) == ["interrupted True"]
+
+
+@both_pools
+@pytest.mark.parametrize("trips", [100, 2**62])
+def test_the_process_exits_cleanly_while_a_daemon_thread_launches(tmp_path, pool, trips):
+    script = f"""
+        @naiad.jit
+        def busy(state, trips):
+            for _ in range(trips):
+                tl.atomic_max(state, 1)
+
+        def launch_forever():
+            while True:
+                busy[(2,)](state, {trips})
+
+        class Lingers:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.2)  # The thread then asks for the lock of an interpreter that is exiting.
+
+        state, sys.lingers = np.zeros(1, np.int32), Lingers()
+        threading.Thread(target=launch_forever, daemon=True).start()
+        while not state[0]:
+            time.sleep(0.001)
+        print("done")
+    """
+    assert run_script(tmp_path, PROLOGUE + script, pool) == ["done"]

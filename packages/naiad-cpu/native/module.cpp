@@ -1,4 +1,5 @@
 // Launches for Python. No other file of the library knows of it.
+#include <naiad/gil.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
@@ -26,13 +27,14 @@ class PythonHost final : public Host {
   void relock() override { unlocked_.reset(); }
 
   void check_interrupt() override {
-    py::gil_scoped_acquire locked;
-    if (PyErr_CheckSignals()) throw py::error_already_set();
+    with_gil([] {
+      if (PyErr_CheckSignals()) throw py::error_already_set();
+    });
   }
 
   void print(int64_t site, const int64_t* program, const int64_t* tiles, int64_t count) override {
-    py::gil_scoped_acquire locked;
-    reporter_.attr("print")(site, program_id(program), std::vector<int64_t>(tiles, tiles + count));
+    const std::vector<int64_t> addresses(tiles, tiles + count);
+    with_gil([&] { reporter_.attr("print")(site, program_id(program), addresses); });
   }
 
   void warn(const Report& report) override { deliver(report, "warn"); }
@@ -53,7 +55,7 @@ class PythonHost final : public Host {
   }
 
   py::handle reporter_;
-  std::optional<py::gil_scoped_release> unlocked_;
+  std::optional<GilReleased> unlocked_;
 };
 
 int launch(void* self, const NaiadLaunch* request) {
