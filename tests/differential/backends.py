@@ -49,8 +49,10 @@ def run_shaped_for(features, function, grid, arguments):
 
 
 def simulate(arch, num_warps, function, grid, arguments):
-    with knobs.runtime.scope():
+    with knobs.runtime.scope(), knobs.nvidia.scope():
         knobs.runtime.simulate = arch
+        # The simulator runs the PTX. ptxas only has to accept it, and optimising takes long.
+        knobs.nvidia.disable_ptxas_opt = True
         kernel = compile(IRSource(function), options={"num_warps": num_warps})
         kernel[grid](*arguments)
     parse_function(kernel.asm["ttgir"])  # This verifies it too.
@@ -91,3 +93,7 @@ BACKENDS = {
     "avx512-loops": partial(run_shaped_for, Features("x86_64", frozenset({"avx512f"}))),
     "neon-loops": partial(run_shaped_for, Features("aarch64")),
 }
+
+
+def is_gpu(launch):
+    return getattr(launch, "func", None) in (simulate, run_on_copies)

@@ -1,9 +1,12 @@
+import math
+
 import numpy as np
 import pytest
 
 from naiad.ir import Number, formats, ops
 from naiad.ir.types import bf16, f16, f32, f64, i1, i8, i16, i32, i64, u8
 
+from .backends import is_gpu
 from .sheet import (
     INTEGERS,
     NUMBERS,
@@ -100,6 +103,9 @@ def test_dot(sheet, backend, types):
 
     for batch in [(), (), (), (2,), sheet.pick([(1,), (2, 3)])]:
         m, k, n = (sheet.pick([1, 3, 7, 16, 24, 32, 33, 100]) for _ in range(3))
+        # A GPU keeps the padded result in registers, which may be those of one warp.
+        while is_gpu(backend) and math.prod(batch) * m * n > 1100:
+            m, n = sorted((min(m, n), max(m, n) // 3))[:: sheet.pick([1, -1])]
         a, b = maybe_transposed(types[0], batch, m, k), maybe_transposed(types[1], batch, k, n)
         shape = (*batch, m, n)
         acc = sheet.pick([operand(types[2], shape), sheet.constant(0, types[2], shape)])

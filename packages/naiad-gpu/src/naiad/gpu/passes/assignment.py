@@ -177,11 +177,12 @@ class _Assigner:
         op.acc = self.fetch(op.acc, layout)
         layouts = product.operand_layouts(layout)
         op.a, op.b = (
-            self.operand(v, wanted) for v, wanted in zip((op.a, op.b), layouts, strict=True)
+            self.operand(v, wanted, product)
+            for v, wanted in zip((op.a, op.b), layouts, strict=True)
         )
         op.result.type = laid_out(op.result.type, layout)
 
-    def operand(self, value: Value, layout: Layout) -> Value:
+    def operand(self, value: Value, layout: Layout, product: Product) -> Value:
         """An operand of a dot: in registers if it is there or may stay there, else a view."""
         views, root, wanted = [], value, layout
         while isinstance(view := self.deferred.get(root), VIEWS):
@@ -193,8 +194,8 @@ class _Assigner:
         elif (
             producer
             or not root.shape
-            or b.stays_in_warps(root.type, self.threads.layout_of(root), wanted)
-            or self.keeps_in_registers(root, wanted)
+            # A thread that multiplies alone needs the whole inner axis, which is best read in steps.
+            or (product.instruction and self.suits_registers(b, root, wanted))
         ):
             return self.fetch(value, layout)
         else:
@@ -206,6 +207,10 @@ class _Assigner:
                 clone_op(view, {view.source: shared}), None
             )
         return shared
+
+    def suits_registers(self, b: LayoutBuilder, value: Value, layout: Layout) -> bool:
+        is_near = b.stays_in_warps(value.type, self.threads.layout_of(value), layout)
+        return is_near or self.keeps_in_registers(value, layout)
 
     def keeps_in_registers(self, value: Value, layout: Layout) -> bool:
         """Whether a loop that does not change `value` has room for it, which this then takes."""
