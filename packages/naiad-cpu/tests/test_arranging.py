@@ -222,6 +222,11 @@ def test_narrow_programs_merge_only_if_nothing_can_tell(how):
     assert loaded_shapes(compiled) == [(32, 16) if how == "plain" else (2, 32)]
 
 
+def test_a_report_from_merged_programs_says_so():
+    with pytest.raises(naiad.errors.OutOfBoundsError, match=r"(?s)\(8, 0, 0\).*the next 7"):
+        column_sums[(11,)](numbers(32, 64), np.zeros(21, np.int32), "plain")
+
+
 @naiad.jit
 def doubled(x, out):
     i = tl.arange(0, 256)

@@ -81,13 +81,14 @@ class CPUBackend(BaseBackend):
         from naiad.llvm.loading import process_defines
 
         function, features = clone(function), self.processor.features
-        prepare(function, features, reorder_float_sums=options.enable_fp_fusion)
+        merged_programs = prepare(function, features, reorder_float_sums=options.enable_fp_fusion)
         lowered = lower_function(function, features, options.enable_asan, line_info)
         metadata.update(
             processor=self.target.arch,
             arena_bytes=lowered.arena_bytes,
             work=lowered.work,
             sites=lowered.sites,
+            merged_programs=merged_programs,
             communicates=any(map(_may_wait, function.body.walk())),
         )
         calls = [op for op in function.body.walk() if type(op) is ops.ExternCall]

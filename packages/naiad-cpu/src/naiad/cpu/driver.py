@@ -32,7 +32,7 @@ class LoadedKernel:
             cooperative=metadata["launch_cooperative_grid"],
             communicates=metadata["communicates"],
             loads_must_be_inside=metadata["enable_asan"],
-            reporter=Reporter(metadata["sites"], metadata["argument_names"]),
+            reporter=Reporter(metadata),
         )
         self.entry = self._kernel.entry
 

@@ -6,10 +6,12 @@ import ctypes
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from naiad.ir import Location, Number, Op, Pointer, Type, errors, ops
 from naiad.runtime.errors import OutOfResources
+
+_Report = TypeVar("_Report", errors.OutOfBoundsError, errors.OutOfBoundsWarning)
 
 
 def describe_site(op: Op) -> dict[str, Any]:
@@ -35,24 +37,32 @@ def site_location(site: Mapping[str, Any]) -> Location:
 class Reporter:
     """The native library calls these methods with the GIL held."""
 
-    def __init__(self, sites: Sequence[Mapping[str, Any]], argument_names: Sequence[str]) -> None:
-        self.sites = sites
-        self.argument_names = argument_names
+    def __init__(self, metadata: Mapping[str, Any]) -> None:
+        self.sites = metadata["sites"]
+        self.argument_names = metadata["argument_names"]
+        self.merged_programs = metadata["merged_programs"]
 
     def _out_of_bounds(
-        self, site: int, program: errors.ProgramId, argument: int, offset: int, size: int
-    ) -> tuple[Location, errors.ProgramId, str, str, int, int]:
-        access = self.sites[site]["op"].partition("_")[0]
-        name = self.argument_names[argument]
-        return site_location(self.sites[site]), program, name, access, offset, size
+        self, kind: type[_Report], site: int, program: errors.ProgramId, access: Sequence[int]
+    ) -> _Report:
+        argument, offset, size = access
+        place, name = self.sites[site], self.argument_names[argument]
+        mnemonic = place["op"].partition("_")[0]
+        report = kind(site_location(place), program, name, mnemonic, offset, size)
+        if self.merged_programs > 1:
+            report.notes.append(
+                f"that program also does the work of the next {self.merged_programs - 1}, "
+                "so the access may be one of theirs"
+            )
+        return report
 
     def fail(self, site: int, program: errors.ProgramId, *access: int) -> None:
         if "message" in (failed := self.sites[site]):
             raise errors.DeviceAssertionError(site_location(failed), program, failed["message"])
-        raise errors.OutOfBoundsError(*self._out_of_bounds(site, program, *access))
+        raise self._out_of_bounds(errors.OutOfBoundsError, site, program, access)
 
     def warn(self, site: int, program: errors.ProgramId, *access: int) -> None:
-        warning = errors.OutOfBoundsWarning(*self._out_of_bounds(site, program, *access))
+        warning = self._out_of_bounds(errors.OutOfBoundsWarning, site, program, access)
         warnings.warn(warning, stacklevel=2)
 
     def print(self, site: int, program: errors.ProgramId, addresses: Sequence[int]) -> None:

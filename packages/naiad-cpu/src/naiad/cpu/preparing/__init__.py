@@ -11,15 +11,17 @@ from naiad.ir.passes import eliminate_dead_code, hoist_invariants
 from naiad.llvm.features import Features
 
 
-def prepare(function: Function, features: Features, reorder_float_sums: bool) -> None:
+def prepare(function: Function, features: Features, reorder_float_sums: bool) -> int:
+    """Gives how many neighbouring programs now run as one."""
     drop_promises(function)
     carry_offsets(function)
     decide_bounds(function)
     select_tiles(function)
-    arrange_axes(function)
+    merged_programs = arrange_axes(function)
     reduce_in_loops(function, reorder_float_sums)
     expand(function)
     pack_dots(function, features)
     # An operand that a loop does not change is then converted and packed only once.
     hoist_invariants(function)
     eliminate_dead_code(function)
+    return merged_programs

@@ -34,11 +34,13 @@ _MERGED_ROW, _LARGEST_MERGED_TILE = 16, 1 << 15
 _TRIPS = 8
 
 
-def arrange_axes(function: Function) -> None:
+def arrange_axes(function: Function) -> int:
+    """Gives how many programs now run as one."""
     if not any(_is_division(op) or _is_planar(op) for op in function.body.walk()):
-        return
+        return 1
     axes = Axes.of(function)
-    if axes and _merge(function, axes):
+    merged = _merge(function, axes) if axes else 1
+    if merged > 1:
         axes = Axes.of(function)
     for _ in range(_MOST_SPLITS):
         if not (axes and _split(function, axes)):
@@ -46,6 +48,7 @@ def arrange_axes(function: Function) -> None:
         axes = Axes.of(function)
     if axes:
         _sink(function, axes)
+    return merged
 
 
 def _is_division(op: Op) -> bool:
@@ -70,7 +73,7 @@ def _slope(value: Value, position: int) -> int | None:
 # Merging
 
 
-def _merge(function: Function, axes: Axes) -> bool:
+def _merge(function: Function, axes: Axes) -> int:
     loads = [op for op in function.body.walk() if type(op) is ops.Load and _is_planar(op)]
     narrow = [
         axis
@@ -87,8 +90,8 @@ def _merge(function: Function, axes: Axes) -> bool:
         count = min(math.gcd(_MERGED_ROW, *short) // axis.size, _LARGEST_MERGED_TILE // largest)
         if count > 1 and merge_programs(function, axes, axis, count):
             _tidy(function)
-            return True
-    return False
+            return count
+    return 1
 
 
 # Splitting
