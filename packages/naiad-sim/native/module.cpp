@@ -1,4 +1,5 @@
 // The Python face of the engine, `naiad.sim._engine`.
+#include <naiad/gil.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
@@ -140,12 +141,13 @@ py::tuple launch_code(const Code& code, Dimensions grid, Dimensions block,
     }
   };
   launch.check_interrupt = [] {
-    py::gil_scoped_acquire held;
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    naiad::with_gil([] {
+      if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    });
   };
   Outcome outcome;
   {
-    py::gil_scoped_release released;
+    const naiad::GilReleased released;
     outcome = run(code, launch);
   }
   py::bytes counts(reinterpret_cast<const char*>(outcome.counts.data()),
