@@ -35,7 +35,7 @@ void Program::arrive(const Step& step) {
 void Program::count_warp(Warp& warp, Barrier& barrier) {
   if (barrier.waiting[warp.index] != warp.alive) return;
   ++barrier.warps;
-  barrier.times.join(warp.clock.release());
+  barrier.times.join(code_.barriers_need_fences ? warp.clock.fenced : warp.clock.release());
 }
 
 void Program::try_release(Barrier& barrier) {

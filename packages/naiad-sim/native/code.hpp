@@ -149,6 +149,9 @@ struct Code {
   std::vector<std::pair<Register, Word>> constants;
   std::vector<std::pair<Register, Preset>> presets;
   std::vector<std::shared_ptr<const Form>> forms;  // keeps the instructions' forms alive
+  bool lockstep = false;              // no lane of a warp runs on while another is in a loop
+  bool barriers_need_fences = false;  // a barrier orders only what came before a releasing fence
+  int banks = 32;                     // of shared memory, at most 64
 };
 
 struct Operation {
@@ -160,6 +163,8 @@ using Operations = std::map<std::string, Operation>;
 const Operations& integer_operations();
 const Operations& float_operations();
 const Operations& warp_operations();
+const Operations& lane_permutations();
+const Operations& library_operations();
 
 template <LaneFunction function>
 void run_lanes(const Operands& operands) {

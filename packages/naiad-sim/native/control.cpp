@@ -66,6 +66,8 @@ bool Program::run_warp(Warp& warp) {
       if (group->state == Group::Ready && (first == warp.groups.end() || group->pc < first->pc))
         first = group;
     if (first == warp.groups.end()) break;
+    auto deferred = [](const Group& group) { return group.state == Group::Deferred; };
+    if (code_.lockstep && std::any_of(warp.groups.begin(), warp.groups.end(), deferred)) break;
     Group group = *first;
     warp.groups.erase(first);
     std::uint32_t stop = kMaxInstructions;
@@ -103,17 +105,24 @@ void Program::run_group(Warp& warp, Group group, std::uint32_t stop, std::int64_
     };
     warp.place({lanes & ~step.active, pc + 1, Group::Ready});
     switch (kind) {
-      case Kind::Branch: return jump(step.active, instruction.immediate);
+      case Kind::Branch:
+        return jump(step.active, instruction.immediate);
       case Kind::BranchTo:
         require_reliable(step, instruction.sources[0], 32);
         return each_lane(step.active, [&](int lane) {
           jump(Mask(1) << lane, std::uint32_t(warp.lanes(instruction.sources[0])[lane]));
         });
-      case Kind::Exit: return exit_lanes(warp, step.active);
-      case Kind::Trap: throw finding(Problem::Trap, step, __builtin_ctzll(step.active));
-      case Kind::WarpBarrier: return warp_barrier(step);
-      case Kind::BarrierArrive: warp.place({step.active, pc + 1, Group::Ready}); [[fallthrough]];
-      default: return arrive(step);
+      case Kind::Exit:
+        return exit_lanes(warp, step.active);
+      case Kind::Trap:
+        throw finding(Problem::Trap, step, __builtin_ctzll(step.active));
+      case Kind::WarpBarrier:
+        return warp_barrier(step);
+      case Kind::BarrierArrive:
+        warp.place({step.active, pc + 1, Group::Ready});
+        [[fallthrough]];
+      default:
+        return arrive(step);
     }
   }
 }
@@ -146,23 +155,32 @@ void Program::execute(const Step& step, Mask lanes) {
   if (step.form.kind == Kind::Compute) return compute(step, lanes);
   if (!step.active) return;
   switch (step.form.kind) {
-    case Kind::Load: return load(step);
-    case Kind::Store: return store(step);
-    case Kind::Atomic: return atomic(step);
-    case Kind::LoadMatrix: return load_matrix(step);
-    case Kind::StoreMatrix: return store_matrix(step);
-    case Kind::CopyLocal: return copy_local(step);
-    case Kind::CopyAsync: return copy_async(step);
-    case Kind::WaitCopies: return wait_copies(step);
+    case Kind::Load:
+      return load(step);
+    case Kind::Store:
+      return store(step);
+    case Kind::Atomic:
+      return atomic(step);
+    case Kind::LoadMatrix:
+      return load_matrix(step);
+    case Kind::StoreMatrix:
+      return store_matrix(step);
+    case Kind::CopyLocal:
+      return copy_local(step);
+    case Kind::CopyAsync:
+      return copy_async(step);
+    case Kind::WaitCopies:
+      return wait_copies(step);
     case Kind::CommitCopies:
       return each_lane(step.active, [&](int lane) { ++warp.committed_groups[lane]; });
     case Kind::Fence:
       warp.clock.acquire(warp.clock.observed);
-      warp.clock.fenced = warp.clock.release();
+      if (step.form.release || !step.form.acquire) warp.clock.fenced = warp.clock.release();
       return;
     case Kind::Clock:
       return each_lane(step.active, [&](int lane) { set_result(step, lane, device_.ticks); });
-    default: return call_host(step);
+    default:
+      return call_host(step);
   }
 }
 

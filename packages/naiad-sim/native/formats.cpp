@@ -7,7 +7,7 @@
 namespace naiad::sim {
 namespace {
 
-int bias(const Type& type) { return (1 << (type.exponent_bits - 1)) - 1; }
+int bias(const Type& type) { return (1 << (type.exponent_bits - 1)) - !type.unsigned_zero; }
 int ignored_bits(const Type& type) {
   return type.bits - 1 - type.exponent_bits - type.fraction_bits;
 }
@@ -16,10 +16,12 @@ Word all_ones(const Type& type) {
 }
 
 Word largest_finite(const Type& type) {
-  return all_ones(type) - (type.has_infinity ? Word(1) << type.fraction_bits : 1);
+  return all_ones(type) - (type.has_infinity ? Word(1) << type.fraction_bits : type.has_nan);
 }
 
 Word assemble(const Type& type, bool negative, Word magnitude) {
+  if (type.unsigned_zero && (magnitude == 0 || magnitude > all_ones(type)))
+    return magnitude ? type.sign_bit() : 0;
   return (negative ? type.sign_bit() : 0) | magnitude << ignored_bits(type);
 }
 
@@ -27,29 +29,31 @@ Word assemble(const Type& type, bool negative, Word magnitude) {
 bool rounds_away(Rounding rounding, bool negative, bool odd, unsigned __int128 rest,
                  unsigned __int128 half) {
   switch (rounding) {
-    case Rounding::NearestEven: return rest > half || (rest == half && odd);
-    case Rounding::NearestAway: return rest >= half;
-    case Rounding::Down: return negative && rest != 0;
-    case Rounding::Up: return !negative && rest != 0;
-    default: return false;
+    case Rounding::NearestEven:
+      return rest > half || (rest == half && odd);
+    case Rounding::NearestAway:
+      return rest >= half;
+    case Rounding::Down:
+      return negative && rest != 0;
+    case Rounding::Up:
+      return !negative && rest != 0;
+    default:
+      return false;
   }
+}
+
+std::map<std::string, Type> with_integers(std::map<std::string, Type> types) {
+  for (int bits = 1; bits <= 64; ++bits) {
+    types["u" + std::to_string(bits)] = {Type::Unsigned, bits};
+    types["s" + std::to_string(bits)] = {Type::Signed, bits};
+  }
+  return types;
 }
 
 }  // namespace
 
 Type Type::parse(const std::string& name) {
-  static const std::map<std::string, Type> scalars = {
-      {"u1", {Unsigned, 1}},
-      {"u4", {Unsigned, 4}},
-      {"u8", {Unsigned, 8}},
-      {"u16", {Unsigned, 16}},
-      {"u32", {Unsigned, 32}},
-      {"u64", {Unsigned, 64}},
-      {"s4", {Signed, 4}},
-      {"s8", {Signed, 8}},
-      {"s16", {Signed, 16}},
-      {"s32", {Signed, 32}},
-      {"s64", {Signed, 64}},
+  static const std::map<std::string, Type> scalars = with_integers({
       {"f16", {Float, 16, 1, 5, 10}},
       {"bf16", {Float, 16, 1, 8, 7}},
       {"tf32", {Float, 32, 1, 8, 10}},
@@ -57,7 +61,12 @@ Type Type::parse(const std::string& name) {
       {"f64", {Float, 64, 1, 11, 52}},
       {"e5m2", {Float, 8, 1, 5, 2}},
       {"e4m3", {Float, 8, 1, 4, 3, false}},
-  };
+      {"e5m2fnuz", {Float, 8, 1, 5, 2, false, false, true}},
+      {"e4m3fnuz", {Float, 8, 1, 4, 3, false, false, true}},
+      {"e3m2", {Float, 6, 1, 3, 2, false, false}},
+      {"e2m3", {Float, 6, 1, 2, 3, false, false}},
+      {"e2m1", {Float, 4, 1, 2, 1, false, false}},
+  });
   std::size_t times = name.find('x');
   auto found = scalars.find(name.substr(0, times));
   if (found == scalars.end()) throw std::invalid_argument("unknown type " + name);
@@ -70,6 +79,7 @@ Type Type::parse(const std::string& name) {
 
 double decode_narrow(const Type& type, Word bits) {
   Word magnitude = bits >> ignored_bits(type) & all_ones(type);
+  if (type.unsigned_zero && type.truncate(bits) == type.sign_bit()) return NAN;
   double value;
   if (magnitude > largest_finite(type)) {
     value = type.has_infinity && magnitude == largest_finite(type) + 1 ? INFINITY : NAN;
@@ -106,7 +116,7 @@ Word encode_scaled(const Type& type, bool negative, Word magnitude, int exponent
 Word encode(const Type& type, double value, Rounding rounding, bool finite) {
   Word bits = bit_cast<Word>(value);
   if (type.bits == 64) return bits;
-  if (std::isnan(value)) return assemble(type, false, all_ones(type));
+  if (std::isnan(value)) return assemble(type, false, all_ones(type) + type.unsigned_zero);
   if (std::isinf(value)) return assemble(type, value < 0, largest_finite(type) + !finite);
   int exponent = int(bits >> 52 & 0x7ff);
   Word fraction = bits & ((Word(1) << 52) - 1);

@@ -21,8 +21,10 @@ struct Type {
   int exponent_bits = 0;
   int fraction_bits = 0;  // tf32 has fewer than fit: its low bits are ignored
   bool has_infinity = true;
+  bool has_nan = true;         // in the largest magnitudes
+  bool unsigned_zero = false;  // the bias is one more, and the bits of -0 are the only NaN
 
-  // Reads "u8", "s32", "f32", "bf16x2", "e4m3", ...
+  // Reads "u8", "s24", "f32", "bf16x2", "e4m3", "e5m2fnuz", ...
   static Type parse(const std::string& name);
 
   int bytes() const { return bits * count / 8; }

@@ -5,7 +5,7 @@ namespace naiad::sim {
 namespace {
 
 constexpr int kSectorBytes = 32;
-constexpr int kBanks = 32, kBankBytes = 4;
+constexpr int kMaxBanks = 64, kBankBytes = 4;
 constexpr int kRowBytes = 16, kRowElements = 8;
 
 Word get(const std::uint8_t* bytes, int size) {
@@ -51,8 +51,8 @@ void Program::locate(const Step& step, int source, Space space, int size, Addres
   count_traffic(step, addresses, size);
 }
 
-// Shared memory serves 128 bytes at a time: all lanes for 4-byte accesses, half of them for 8-byte
-// ones and a quarter for 16-byte ones. Each further word in one bank costs another turn.
+// Shared memory serves one word of each bank at a time: with 32 banks, 32 lanes of 4-byte accesses,
+// 16 lanes of 8-byte ones or 8 of 16-byte ones. Each further word in one bank costs another turn.
 void Program::count_traffic(const Step& step, const Addresses& addresses, int size) {
   Counts& counts = device_.outcome.counts[step.pc];
   Word units[kMaxLanes];
@@ -68,12 +68,12 @@ void Program::count_traffic(const Step& step, const Addresses& addresses, int si
   });
   counts.global_sectors += distinct(units, units + count);
   const int unit_bytes = std::max(size, kBankBytes),
-            lanes_in_turn = kBanks * kBankBytes / unit_bytes;
+            lanes_in_turn = code_.banks * kBankBytes / unit_bytes;
   for (int first = 0; shared && first < step.warp.width; first += lanes_in_turn) {
     count = 0;
-    each_lane(shared & ((Mask(1) << lanes_in_turn) - 1) << first,
+    each_lane(shared & ~Mask(0) >> (kMaxLanes - lanes_in_turn) << first,
               [&](int lane) { units[count++] = addresses[lane].offset / unit_bytes; });
-    int in_bank[kBanks] = {}, turns = 1;
+    int in_bank[kMaxBanks] = {}, turns = 1;
     for (int index = 0, end = distinct(units, units + count); index < end; ++index)
       turns = std::max(turns, ++in_bank[units[index] % lanes_in_turn]);
     counts.bank_conflicts += turns - 1;

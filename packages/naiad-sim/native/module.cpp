@@ -39,7 +39,8 @@ const std::vector<std::string> kProblems = {
     "divergence",       "bad_operand",        "trap"};
 
 const Operation* find_operation(const std::string& name) {
-  for (const Operations* table : {&integer_operations(), &float_operations(), &warp_operations()})
+  for (const Operations* table : {&integer_operations(), &float_operations(), &warp_operations(),
+                                  &lane_permutations(), &library_operations()})
     if (auto found = table->find(name); found != table->end()) return &found->second;
   return nullptr;
 }
@@ -172,7 +173,12 @@ PYBIND11_MODULE(_engine, module) {
             placement(a), placement(b), placement(c), placement(d)};
       }));
   py::class_<Form, std::shared_ptr<Form>>(module, "Form").def(py::init(&make_form));
-  py::class_<Code>(module, "Code").def(py::init(&make_code)).def("launch", &launch_code);
+  py::class_<Code>(module, "Code")
+      .def(py::init(&make_code))
+      .def_readwrite("lockstep", &Code::lockstep)
+      .def_readwrite("barriers_need_fences", &Code::barriers_need_fences)
+      .def_readwrite("banks", &Code::banks)
+      .def("launch", &launch_code);
   py::class_<Event>(module, "Event")
       .def_readonly("pc", &Event::pc)
       .def_readonly("thread", &Event::thread);

@@ -41,6 +41,9 @@ class Finding:
     range: int
 
 class Code:
+    lockstep: bool
+    barriers_need_fences: bool
+    banks: int
     def __init__(
         self,
         warp_size: int,
