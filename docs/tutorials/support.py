@@ -8,13 +8,15 @@ import numpy as np
 
 def empty(like, shape=None, dtype=None):
     """Allocate an array of the same kind as `like`. `dtype` is a name such as "float32"."""
-    shape = like.shape if shape is None else shape
     if isinstance(like, np.ndarray):
-        return np.empty(shape, dtype or like.dtype)
+        return np.empty(like.shape if shape is None else shape, dtype or like.dtype)
 
     import torch
 
-    return like.new_empty(shape, dtype=getattr(torch, dtype) if dtype else None)
+    dtype = getattr(torch, dtype) if dtype else None
+    if shape is None:
+        return torch.empty_like(like, dtype=dtype, memory_format=torch.contiguous_format)
+    return like.new_empty(shape, dtype=dtype)
 
 
 def strides(array):
@@ -27,7 +29,7 @@ def strides(array):
 def require_contiguous_rows(*arrays):
     """Refuse views such as `x.T` for kernels that take neighbours in a row to be adjacent."""
     for array in arrays:
-        if array.shape[-1] > 1 and 0 not in array.shape and strides(array)[-1] != 1:
+        if strides(array)[-1] != 1 and array.shape[-1] > 1 and 0 not in array.shape:
             raise ValueError(f"the last axis must be contiguous, but strides are {strides(array)}")
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
+import naiad
 from bench.cases import Case, Result, Settings, SpeedAtLeast
 from bench.kernels import swiglu
 from bench.rivals import tutorial
@@ -98,7 +99,16 @@ def _row_operators() -> Iterator[Case]:
 
 
 def _elementwise_operators() -> Iterator[Case]:
-    add = Operator(tutorial("vector_add").add, lambda x, y: x + y)
+    kernel = tutorial("vector_add").add_kernel
+
+    # The tutorial's wrapper also serves NumPy and checks its arguments in Python. Beside the
+    # smallest sum, that would be a tenth of what is measured.
+    def launch_add(x: Any, y: Any) -> Any:
+        out, length = torch.empty_like(x), x.numel()
+        kernel[(naiad.cdiv(length, 4096),)](x, y, out, length, BLOCK=4096)
+        return out
+
+    add = Operator(launch_add, lambda x, y: x + y)
     gated = Operator(swiglu, lambda gate, up: functional.silu(gate) * up)
     for n in (2**20, 2**24, 10_000_019):
         yield add.case(f"vector add {n}", 0.95, (n,), (n,))

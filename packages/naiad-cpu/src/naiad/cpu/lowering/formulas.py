@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from naiad.cpu.lowering.buffers import Buffer, Index, dense_strides
 from naiad.cpu.lowering.context import Context
-from naiad.cpu.lowering.prefetch import Prefetcher
+from naiad.cpu.lowering.prefetch import Prefetcher, read_ahead
 from naiad.cpu.mathlib import lower_math
 from naiad.ir import Op, Value, ops
 from naiad.ir.addresses import View, source_axes
@@ -35,6 +35,7 @@ class Reader:
                 reg = self.compute(value, index)
                 self.passengers[value].write(self.cx.e, index, reg)
             elif value in self.cx.buffers:
+                read_ahead(self.cx, value, index)
                 reg = self.cx.buffers[value].read(self.cx.e, index)
             else:
                 reg = self.compute(value, index)

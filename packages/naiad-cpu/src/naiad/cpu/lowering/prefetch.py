@@ -11,13 +11,16 @@ from collections.abc import Mapping
 
 from naiad.cpu.lowering.buffers import Index, advance
 from naiad.cpu.lowering.context import Context
-from naiad.ir import Op, ops
+from naiad.ir import Op, Value, ops
 from naiad.llvm.emitter import Reg, const
 from naiad.llvm.expressions import Expr, where
 
 _LINE = 64
 # More than this for each block of a product would crowd out its own loads.
 _MOST_LINES_AT_ONCE = 8
+# The hardware's own prefetcher stops at the end of each page.
+_STREAM_AHEAD = 4096
+_FIRST_LEVEL, _SECOND_LEVEL = 3, 2  # As `llvm.prefetch` numbers them.
 # The words that an access remembers. A tile lies in contiguous runs of 2**_RUN_BITS lines.
 _LAST, _NEXT, _RUN_STRIDE, _RUN_BITS = range(4)
 
@@ -26,12 +29,19 @@ def _recall(cx: Context, access: Op, word: int) -> Expr:
     return Expr(cx.e, cx.e.effect("i64", 1, f"load i64, {cx.lasting_word(access, word)}"))
 
 
-def _fetch(cx: Context, address: Expr, lines: int) -> None:
+def _fetch(cx: Context, address: Expr, lines: int, level: int = _SECOND_LEVEL) -> None:
     start = address.cast("inttoptr", "ptr").reg
-    for_reading, into_second_level, data = (const(flag, "i32") for flag in (0, 2, 1))
+    for_reading, into, data = (const(flag, "i32") for flag in (0, level, 1))
     for line in range(lines):
-        arguments = advance(cx.e, start, line * _LINE), for_reading, into_second_level, data
+        arguments = advance(cx.e, start, line * _LINE), for_reading, into, data
         cx.e.do(cx.e.call_text("llvm.prefetch.p0", "void", arguments))
+
+
+def read_ahead(cx: Context, tile: Value, index: Index) -> None:
+    """Fetch beyond this read of `tile`, if it is a stream. The next program's row follows it."""
+    if tile in cx.plan.streams and (lines := index.lanes * tile.element.bytes // _LINE):
+        here = Expr(cx.e, cx.buffers[tile].address(cx.e, index)).cast("ptrtoint", "i64")
+        _fetch(cx, here + _STREAM_AHEAD, lines, _FIRST_LEVEL)
 
 
 def guess_next(cx: Context, access: ops.Access, address: Expr, strides: Mapping[int, Expr]) -> None:

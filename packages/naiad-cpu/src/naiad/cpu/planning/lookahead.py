@@ -3,7 +3,8 @@
 A program that makes several passes over a row waits for memory in the first, where it reads, and in
 the last, where it writes. In between, memory idles. So another pass fetches the row that the next
 program will read, and the one that this program is about to write. In a loop that multiplies, the
-products fetch the tiles of the next trip.
+products fetch the tiles of the next trip. A program that only maps its loads to its stores has no
+idle pass, and each load fetches a little ahead of itself.
 """
 
 from __future__ import annotations
@@ -45,6 +46,26 @@ def choose_prefetches(function: Function, plan: Plan) -> dict[Op, list[ops.Acces
     return dict(chosen)
 
 
+def find_streams(function: Function, plan: Plan) -> set[Value]:
+    """The loaded rows that are read once, by the loops that store the results."""
+    every_op = list(function.body.walk())
+    moving, passes = _moving_values(every_op), _passes_by_length(every_op, plan)
+    return {
+        op.result
+        for op in every_op
+        if type(op) is ops.Load
+        and op.pointer in moving
+        and len(long_axes(op.result.shape)) == 1
+        and _is_one_box(op, plan)
+        and _only_stores(passes[op.result.type.size])
+    }
+
+
+def _only_stores(passes: dict[Op, int]) -> bool:
+    """Such passes read and write at once, so memory is never idle."""
+    return all(type(op) is ops.Store for op in passes)
+
+
 def _next_product(load: ops.Load, plan: Plan) -> Op | None:
     timeline, now = plan.timeline, plan.timeline.time[load]
     products = (op for op in timeline.regions[now].ops if type(op) is PackedDot)
@@ -52,8 +73,8 @@ def _next_product(load: ops.Load, plan: Plan) -> Op | None:
 
 
 def _idlest_pass(access: ops.Access, costs: dict[Op, int]) -> Op | None:
-    if all(type(op) is ops.Store for op in costs):
-        return None  # Such passes read and write at once, so memory is never idle.
+    if _only_stores(costs):
+        return None
     others = list(costs)[1:] if type(access) is ops.Load else list(costs)[:-1]
     return max(others, key=costs.__getitem__, default=None)
 

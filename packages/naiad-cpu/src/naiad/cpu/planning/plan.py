@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from naiad.cpu.ops import Pack, PackedDot
 from naiad.cpu.planning.costs import Costs, is_formula, is_regrouping
-from naiad.cpu.planning.lookahead import choose_prefetches
+from naiad.cpu.planning.lookahead import choose_prefetches, find_streams
 from naiad.cpu.planning.tails import Tails, keeps_rows
 from naiad.cpu.planning.timeline import Timeline
 from naiad.cpu.preparing.origins import UNCHECKED, Origin, track_origins
@@ -78,6 +78,8 @@ class Plan:
     edges: dict[Value, Box] = field(default_factory=dict)
     #: The accesses whose next tiles an op fetches as it goes.
     prefetches: dict[Op, list[ops.Access]] = field(default_factory=dict)
+    #: The loaded rows whose readers prefetch just ahead of themselves.
+    streams: set[Value] = field(default_factory=set)
 
     def cost_of_loop(self, op: Op, *tiles: Value) -> int:
         """Roughly the instructions for one vector in the loop of `op`, which reads `tiles`."""
@@ -90,6 +92,7 @@ def make_plan(function: Function, granule: int) -> Plan:
     planner = _Planner(function, granule)
     planner.visit(function.body, Read(0, Need.VECTORS))
     planner.plan.prefetches = choose_prefetches(function, planner.plan)
+    planner.plan.streams = find_streams(function, planner.plan)
     return planner.plan
 
 
