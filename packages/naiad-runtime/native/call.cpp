@@ -27,7 +27,7 @@ enum Tag : uint64_t {
 };
 
 constexpr uint64_t word(Tag tag, uint64_t payload = 0) { return payload << 8 | tag; }
-uint64_t code_of(const Element *element) { return element - kElements; }
+uint64_t code_of(const Element* element) { return element - kElements; }
 
 template <class Float>
 uint64_t bits_of(Float value) {
@@ -44,22 +44,22 @@ struct Nesting {
   ~Nesting() { Py_LeaveRecursiveCall(); }
 };
 
-bool fits(int64_t value, const Element *element) {
+bool fits(int64_t value, const Element* element) {
   int bits = element->bytes * 8;
   if (element->number_class == Element::Unsigned)
     return value >= 0 && (bits == 64 || !(value >> bits));
   return value >> (bits - 1) == 0 || value >> (bits - 1) == -1;
 }
 
-[[noreturn]] void mismatch(py::handle value, const std::string &expected) {
+[[noreturn]] void mismatch(py::handle value, const std::string& expected) {
   throw BadArgument{PyExc_TypeError, "must be " + expected + ", got " + type_name(value)};
 }
 
 }  // namespace
 
 uint64_t token_of(py::handle text) {
-  static PyObject *tokens = PyDict_New();
-  PyObject *token = PyDict_GetItemWithError(tokens, text.ptr());
+  static PyObject* tokens = PyDict_New();
+  PyObject* token = PyDict_GetItemWithError(tokens, text.ptr());
   if (!token && !PyErr_Occurred())
     token = PyDict_SetDefault(tokens, text.ptr(), py::int_(PyDict_GET_SIZE(tokens)).ptr());
   if (!token) throw py::error_already_set();
@@ -83,9 +83,9 @@ Expectation::Expectation(py::handle spelling) {
   if (!element) throw py::type_error("an argument cannot have the type '" + text + "'");
 }
 
-Call::Call(const Signature &signature, PyObject *const *given, size_t count, PyObject *keywords)
+Call::Call(const Signature& signature, PyObject* const* given, size_t count, PyObject* keywords)
     : signature_(signature) {
-  const auto &parameters = signature.parameters;
+  const auto& parameters = signature.parameters;
   if (count > parameters.size())
     fail(PyExc_TypeError, signature.kernel_name + "() takes " + std::to_string(parameters.size()) +
                               " arguments but " + std::to_string(count) + " were given");
@@ -93,7 +93,7 @@ Call::Call(const Signature &signature, PyObject *const *given, size_t count, PyO
 
   for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); ++i) {
     PyObject *name = PyTuple_GET_ITEM(keywords, i), *value = given[count + i];
-    if (PyObject *found = PyDict_GetItem(signature.index_of.ptr(), name)) {
+    if (PyObject* found = PyDict_GetItem(signature.index_of.ptr(), name)) {
       size_t index = to_address(found);
       if (values_[index]) reject(index, {PyExc_TypeError, "is given twice"});
       values_[index] = value;
@@ -106,7 +106,7 @@ Call::Call(const Signature &signature, PyObject *const *given, size_t count, PyO
       reject(i, {PyExc_TypeError, "is missing"});
 }
 
-void Call::reject(size_t parameter, const BadArgument &fault) const {
+void Call::reject(size_t parameter, const BadArgument& fault) const {
   fail(fault.type, signature_.kernel_name + "(): argument '" +
                        text_of(signature_.parameters[parameter].name) + "' " + fault.predicate);
 }
@@ -115,15 +115,15 @@ void Call::read() {
   try {
     for (; parameter_ < values_.size(); ++parameter_)
       read_value(values_[parameter_], signature_.parameters[parameter_].expectation);
-  } catch (const BadArgument &fault) {
+  } catch (const BadArgument& fault) {
     reject(parameter_, fault);
-  } catch (py::error_already_set &error) {
+  } catch (py::error_already_set& error) {
     error.value().attr("add_note")("in argument '" +
                                    text_of(signature_.parameters[parameter_].name) + "' of " +
                                    signature_.kernel_name + "()");
     throw;
   }
-  for (const Option &option : options_) {
+  for (const Option& option : options_) {
     key.push_back(word(kOption, token_of(option.name)));
     add_constant(option.value);
   }
@@ -132,8 +132,8 @@ void Call::read() {
   key.push_back(uint64_t(uint32_t(place)) << 1 | wide_);
 }
 
-void Call::read_value(py::handle value, const Expectation &expectation) {
-  PyObject *object = value.ptr();
+void Call::read_value(py::handle value, const Expectation& expectation) {
+  PyObject* object = value.ptr();
   auto form = expectation.form;
   if (form == Expectation::Ignored) {
   } else if (form == Expectation::Constant || object == Py_None) {
@@ -179,7 +179,7 @@ void Call::read_value(py::handle value, const Expectation &expectation) {
   ++leaf_;
 }
 
-void Call::read_tuple(py::handle value, const Expectation &expectation) {
+void Call::read_tuple(py::handle value, const Expectation& expectation) {
   static const Expectation any;
   bool declared = expectation.form == Expectation::Tuple;
   if (!declared && expectation.form != Expectation::Any)
@@ -201,8 +201,8 @@ void Call::add_tuple_header(py::handle value) {
   key.push_back(word(kTuple, shape << 28 | PyTuple_GET_SIZE(value.ptr())));
 }
 
-void Call::read_number(py::handle value, const Element *declared) {
-  PyObject *object = value.ptr();
+void Call::read_number(py::handle value, const Element* declared) {
+  PyObject* object = value.ptr();
   if (declared ? declared->number_class == Element::Float : !PyLong_Check(object)) {
     double number = PyFloat_AsDouble(object);
     if (number == -1 && PyErr_Occurred()) throw py::error_already_set();
@@ -216,10 +216,10 @@ void Call::read_number(py::handle value, const Element *declared) {
   }
 }
 
-void Call::read_integer(py::handle value, const Element *declared, bool specialize) {
+void Call::read_integer(py::handle value, const Element* declared, bool specialize) {
   int overflow;
   int64_t number = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
-  const Element *element = declared;
+  const Element* element = declared;
   if (!element) element = overflow ? kUint64 : fits(number, kInt32) ? kInt32 : kInt64;
   bool representable = !overflow && fits(number, element);
   if (overflow > 0 && element == kUint64) {
@@ -233,7 +233,7 @@ void Call::read_integer(py::handle value, const Element *declared, bool speciali
   add_scalar(number & UINT64_MAX >> (64 - 8 * element->bytes), element, specialize);
 }
 
-void Call::read_float(double value, const Element *element) {
+void Call::read_float(double value, const Element* element) {
   uint64_t bits = element->bytes == 8 ? bits_of(value)
                   : element->bytes == 4
                       ? bits_of(float(value))
@@ -261,8 +261,8 @@ void Call::read_descriptor(py::handle descriptor) {
   add_scalar(attribute(descriptor, NAME("padding")).equal(py::handle(NAME("nan"))), kBool, false);
 }
 
-void Call::add_scalar(uint64_t bits, const Element *element, bool specialize) {
-  const Parameter &parameter = signature_.parameters[parameter_];
+void Call::add_scalar(uint64_t bits, const Element* element, bool specialize) {
+  const Parameter& parameter = signature_.parameters[parameter_];
   Slot slot{};
   slot.element = element;
   slot.parameter = parameter_;
@@ -276,7 +276,10 @@ void Call::add_scalar(uint64_t bits, const Element *element, bool specialize) {
   key.push_back(word(kScalar, code_of(element) << 1 | slot.is_one));
 }
 
-void Call::add_pointer(const Memory &memory, const Element *declared) {
+// What `Facts.pointer_range` promises.
+constexpr uint64_t kSmallBytes = 1ull << 31, kSmallBytesBelow = kSmallBytes - (1 << 16);
+
+void Call::add_pointer(const Memory& memory, const Element* declared) {
   uint64_t bytes = (declared ? declared : memory.element)->bytes;
   if (memory.address & (bytes - 1))
     throw BadArgument{PyExc_ValueError, "is not aligned to its elements' size of " +
@@ -292,15 +295,17 @@ void Call::add_pointer(const Memory &memory, const Element *declared) {
   slot.notes_alignment = signature_.parameters[parameter_].notes_alignment;
   slot.read_only = memory.read_only;
   slot.mock = memory.mock;
+  slot.is_small = memory.mock || (memory.bounded() && memory.end - memory.begin < kSmallBytes &&
+                                  memory.address - memory.begin <= kSmallBytesBelow);
   slots.push_back(slot);
   arguments.push_back({memory.address, memory.begin, memory.end});
-  uint64_t flags = memory.bounded() << 2 | memory.read_only << 1 | memory.mock;
-  key.push_back(word(kPointer, code_of(memory.element) << 3 | flags));
+  uint64_t flags = slot.is_small << 3 | memory.bounded() << 2 | memory.read_only << 1 | memory.mock;
+  key.push_back(word(kPointer, code_of(memory.element) << 4 | flags));
 }
 
 // Keys a compile-time value by its type and bits: 2, 2.0 and True differ, as do 0.0 and -0.0.
 void Call::add_constant(py::handle value) {
-  PyObject *object = value.ptr();
+  PyObject* object = value.ptr();
   if (PyLong_CheckExact(object)) {
     int overflow;
     int64_t number = PyLong_AsLongLongAndOverflow(object, &overflow);
@@ -326,7 +331,7 @@ void Call::add_constant(py::handle value) {
   } else if (Kind kind = kind_of(value); kind == Kind::Constexpr) {
     Nesting nesting;
     return add_constant(attribute(value, NAME("value")));
-  } else if (const Element *element = kind == Kind::Dtype ? element_of(value) : nullptr) {
+  } else if (const Element* element = kind == Kind::Dtype ? element_of(value) : nullptr) {
     return key.push_back(word(kDtype, code_of(element)));
   }
   key.push_back(word(kKeyed, token_of(callback(NAME("constant_key"))(value))));
@@ -337,7 +342,7 @@ void Call::find_overlaps() {
   InlineVector<uint32_t, 48> seen;
   bool any = false;
   for (uint32_t i = 0; i < slots.size(); ++i) {
-    const NaiadArgument &own = arguments[i];
+    const NaiadArgument& own = arguments[i];
     if (own.end == UINT64_MAX || own.begin == own.end) continue;
     for (uint32_t j : seen) {
       if (own.begin >= arguments[j].end || arguments[j].begin >= own.end) continue;
@@ -354,7 +359,7 @@ void Call::find_overlaps() {
 
 void Call::choose_place() {
   bool mixed = false;
-  for (const Slot &slot : slots) {
+  for (const Slot& slot : slots) {
     if (slot.place == kAnywhere) continue;
     mixed |= place != kAnywhere && place != slot.place;
     place = slot.place;
@@ -388,20 +393,20 @@ py::list Call::describe_slots() const {
   py::object make = callback(NAME("Slot"));
   py::list described;
   for (size_t i = 0; i < slots.size(); ++i) {
-    const Slot &slot = slots[i];
-    const NaiadArgument &argument = arguments[i];
+    const Slot& slot = slots[i];
+    const NaiadArgument& argument = arguments[i];
     py::object bounds = py::none();
     if (argument.end != UINT64_MAX) bounds = py::make_tuple(argument.begin, argument.end);
     described.append(make(slot.parameter, slot.leaf, slot.element->name, argument.bits, bounds,
                           slot.group, slot.is_pointer, slot.is_one, slot.notes_alignment,
-                          slot.read_only, slot.mock));
+                          slot.read_only, slot.mock, slot.is_small));
   }
   return described;
 }
 
 py::object Call::describe() const {
   py::dict options;
-  for (const Option &option : options_) options[option.name] = py::handle(option.value);
+  for (const Option& option : options_) options[option.name] = py::handle(option.value);
   return callback(NAME("Call"))(by_position(), options, describe_slots(), place, wide_);
 }
 

@@ -112,6 +112,10 @@ class BaseBackend(ABC):
     divisibility: ClassVar[int] = 1
     #: Whether `compile` takes pointer arguments to overlap unless it is told otherwise.
     assumes_overlap: ClassVar[bool] = True
+    #: Whether a launch notes which tensors are small enough for 32-bit byte offsets.
+    notes_pointer_range: ClassVar[bool] = False
+    #: Stages that are views too, and run only to be dumped or replaced. The next does without them.
+    optional_stages: ClassVar[frozenset[str]] = frozenset()
 
     def __init__(self, target: GPUTarget) -> None:
         self.target = target
@@ -146,7 +150,8 @@ class BaseBackend(ABC):
 
     def parse_attr(self, code: str) -> list[list[Any]]:
         """The attributes for `ASTSource` that PyTorch's code for an argument stands for."""
-        return [["tt.divisibility", 16]] if "D" in code else []
+        attributes: list[list[Any]] = [["tt.divisibility", 16]] if "D" in code else []
+        return attributes + [["tt.pointer_range", 32]] * ("S" in code and self.notes_pointer_range)
 
     # PyTorch calls these three on its way to `ASTSource.make_ir`, which needs nothing from them.
 

@@ -136,6 +136,8 @@ class Runner:
                 return False
             if path in src.constants and not slot.is_one:
                 return False
+            if facts.pointer_range == 32 and slot.bounds and not slot.is_small:
+                return False
             is_promised = any(name == ALIAS_GROUP for name, _ in src.attrs.get(path, ()))
             if is_promised and facts.alias_group is not None:
                 if slot.bounds is None:

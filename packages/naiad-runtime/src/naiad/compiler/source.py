@@ -18,6 +18,7 @@ from naiad.runtime.cache import digest
 from naiad.runtime.signatures import Path, argument_types, leaves, map_leaves, spell
 
 DIVISIBILITY = "tt.divisibility"
+POINTER_RANGE = "tt.pointer_range"
 #: Pointers whose groups differ share no memory that is written. None may overlap anything.
 ALIAS_GROUP = "naiad.alias_group"
 
@@ -83,7 +84,8 @@ class Source(ABC):
             group = None
             if spelling.startswith("*"):
                 group = given.get(ALIAS_GROUP, None if backend.assumes_overlap else index)
-            facts.append(Facts(divisibility, group))
+            reach = given.get(POINTER_RANGE, 64) if backend.notes_pointer_range else 64
+            facts.append(Facts(divisibility, group, reach))
             previous = path
         return facts
 
@@ -218,6 +220,7 @@ class IRSource(Source):
             self.attrs[position,] = [
                 (DIVISIBILITY, facts.divisibility),
                 (ALIAS_GROUP, facts.alias_group),
+                (POINTER_RANGE, facts.pointer_range),
             ]
 
     def _read(self, path: str, metadata: Any) -> Function:

@@ -145,6 +145,10 @@ def run_stages(job: Job, backend: BaseBackend) -> Product:
     metadata = {"ir_stages": [], **job.metadata, "overridden": []}
     if job.stage != "ttir":
         stages = _resume(job, backend, stages)
+    is_edited = settings.override or job.options.ir_override
+    if not (is_edited or settings.dump_ir or knobs.runtime.add_stages_inspection_hook):
+        skipped = backend.optional_stages - {job.stage}
+        stages = {name: stage for name, stage in stages.items() if name not in skipped}
     product = Product(metadata, {}, [])
     dumped = os.path.join(knobs.cache.dump_dir, job.stem)
     result: Any = job.start

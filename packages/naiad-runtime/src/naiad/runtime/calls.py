@@ -43,6 +43,8 @@ class Slot(NamedTuple):
     notes_alignment: bool
     read_only: bool
     is_mock: bool
+    #: Whether it may have the fact `pointer_range=32`.
+    is_small: bool
 
 
 class Call(NamedTuple):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from naiad.backends import BaseBackend, Options
 from naiad.compiler.compiler import check_option_names, get_cache_key, make_backend
-from naiad.compiler.source import ALIAS_GROUP, DIVISIBILITY, ASTSource
+from naiad.compiler.source import ALIAS_GROUP, DIVISIBILITY, POINTER_RANGE, ASTSource
 from naiad.language import constexpr
 from naiad.runtime.cache import digest, load_entry, store_entry
 from naiad.runtime.calls import Call, Slot
@@ -84,6 +84,8 @@ def specialize(
             src.attrs[path] = [[DIVISIBILITY, divisor]]
         if slot.is_pointer:
             src.attrs.setdefault(path, []).append([ALIAS_GROUP, group])
+        if slot.is_small and backend.notes_pointer_range:
+            src.attrs[path].append([POINTER_RANGE, 32])
     return src
 
 
