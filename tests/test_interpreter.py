@@ -314,7 +314,7 @@ def test_assertions_follow_the_debug_option():
 
 
 def test_autotuning_runs_the_first_configuration_that_compiles_once():
-    @naiad.autotune([naiad.Config({"BLOCK": size}) for size in (64, 3, 2, 4)], key=[])
+    @naiad.autotune([naiad.Config({"BLOCK": size}) for size in (64, 0, 2, 4)], key=[])
     @naiad.jit
     def kernel(x, BLOCK: tl.constexpr):
         tl.static_assert(BLOCK < 64)

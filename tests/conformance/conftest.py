@@ -15,10 +15,12 @@ from naiad.backends import BaseBackend
 
 #: Every architecture and every number of warps. `nox -s simulate` runs all their combinations.
 DEFAULT = ["cpu", "sm_80x4", "sm_86x1", "sm_89x8", "sm_90x8", "sm_100x4", "sm_120x1"]
+ONE_OF_EACH = ["cpu", "interpreter", "sm_80x4"]
 
 
 def pytest_generate_tests(metafunc):
-    names = metafunc.config.getoption("--backend") or DEFAULT
+    is_general = metafunc.definition.get_closest_marker("one_of_each")
+    names = metafunc.config.getoption("--backend") or (ONE_OF_EACH if is_general else DEFAULT)
     if metafunc.definition.get_closest_marker("cpu_only"):
         names = ["cpu"]
     elif metafunc.definition.get_closest_marker("catches_faults"):

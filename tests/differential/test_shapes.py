@@ -79,3 +79,19 @@ def test_join_and_split(sheet, backend, round):
         for side in range(2):
             sheet.expect("split", sheet.reshape(sheet.emit(ops.Slice(pairs, last, side, 1)), shape))
     sheet.check(backend)
+
+
+@pytest.mark.parametrize("slope", [0, 1, -1, 3])
+def test_gathers_of_evenly_spaced_positions(sheet, backend, slope):
+    """Rows, windows and reversals, which may begin or end outside the axis."""
+    for shape in (70,), (5, 48), (33, 3), (2, 16, 9):
+        axis = int(sheet.rng.integers(len(shape)))
+        size = sheet.pick([1, shape[axis] // 2, shape[axis]]) if slope else 1
+        start = sheet.tile(sheet.rng.integers(-2, shape[axis] + 2, (), np.int32), i32)
+        steps = sheet.binary("mul", sheet.emit(ops.Iota(size)), sheet.constant(slope, i32, (size,)))
+        line = sheet.binary("add", steps, sheet.broadcast(start, (size,)))
+        upright = sheet.reshape(line, replace_axis((1,) * len(shape), axis, size))
+        indices = sheet.broadcast(upright, replace_axis(shape, axis, size))
+        source = sheet.mixed(sheet.pick(NUMBERS), shape)
+        sheet.expect("gather", sheet.emit(ops.Gather(source, indices, axis)))
+    sheet.check(backend)

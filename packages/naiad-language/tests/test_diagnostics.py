@@ -69,9 +69,28 @@ def test_a_loop_that_changes_a_type(load_module, tmp_path):
         ("i * 0.5 & 1", "invalid operands of type fp32 and int32"),
         ("p + p", "invalid operands of type pointer<fp32>"),
         ("i ** 2", "libdevice.pow"),
-        ("i[0]", "unsupported tensor index: 0"),
+        ("i[0.5]", "unsupported tensor index: 0.5"),
+        ("i[16]", "index 16 is outside axis 0, which has size 16"),
+        ("i[-17]", "index -17 is outside"),
+        ("i[0, 0]", "too many indices"),
+        ("i[i > 3]", "tl.where"),
+        ("i[True]", "boolean"),
+        ("i[[0, 1]]", "a list as an index"),
+        ("i[4:4]", "is empty"),
+        ("i[::0]", "must not be zero"),
+        ("i[::n]", "the step of a slice must be a compile-time integer"),
+        ("i[n:]", "known only at run time"),
+        ("i[n : 2 * n]", "known only at run time"),
+        ("i[n : n + 17]", "cannot fit"),
+        ("i[j : j + 2]", "must be scalars"),
+        ("(i[:, None] + j)[i, j]", "only one tile"),
+        ("p[n]", "tl.load(p + i)"),
+        ("p[n] = 1", "tl.store(p + i, value)"),
+        ("i[:8] = j", "cannot assign int32[32] to a part of shape [8]"),
+        ("i[0] = p", "cannot assign pointer<fp32>"),
+        ("i[i] = 0", "through a tile of indices"),
         ("tl.arange(0, n)", "tl.constexpr"),
-        ("tl.arange(0, 12)", "power of 2, got 12"),
+        ("tl.zeros((4, 0), tl.int8)", "size 1 of a shape must be positive"),
         ("tl.load(p + i, i)", "mask must be boolean"),
         ("tl.load(p, other=1)", "needs a `mask`"),
         ("tl.store(p, i)", "shape [16] to []"),
@@ -114,7 +133,7 @@ def test_the_message_says_what_is_wrong(refusal, body, words):
 
 
 @pytest.mark.parametrize(
-    "body", ["import os", "def f(): pass", "f = lambda: 0", "i[0] = 1", "del i"]
+    "body", ["import os", "def f(): pass", "f = lambda: 0", "t = i, j\nt[0] = 1", "del i"]
 )
 def test_syntax_without_a_meaning_is_refused(refusal, body):
     assert isinstance(refusal(body), UnsupportedLanguageConstruct)
@@ -130,7 +149,9 @@ def test_the_traceback_is_kept_only_on_request(kernel_of):
     def functions_shown(debugging):
         with pytest.raises(CompilationError) as caught:
             lower(
-                kernel_of("", "tl.arange(0, 3)"), {}, options=Options(front_end_debugging=debugging)
+                kernel_of("", "tl.arange(0, 2**21)"),
+                {},
+                options=Options(front_end_debugging=debugging),
             )
         return "".join(traceback.format_exception(caught.value))
 
@@ -182,7 +203,7 @@ def test_untidy_source_compiles_and_is_located_by_character(load_module, run, en
     run(kernel, out, größe=2)
     assert out.tolist() == [3, 3]
     with pytest.raises(CompilationError) as caught:
-        run(kernel, out, größe=3)
+        run(kernel, out, größe=0)
     place = caught.value.location
     assert (
         UNTIDY.split("\n")[place.line - 1][place.column : place.end_column] == "tl.arange(0, größe)"

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from naiad.runtime.arithmetic import cdiv, next_power_of_2
     from naiad.runtime.autotuner import Config, autotune, heuristics
     from naiad.runtime.errors import InterpreterError, OutOfResources
-    from naiad.runtime.jit import JITFunction, KernelInterface, jit
+    from naiad.runtime.jit import JITFunction, KernelInterface, jit, jit_source
     from naiad.runtime.tensors import MockTensor, TensorWrapper, reinterpret
 
 __all__ = [
@@ -45,6 +45,7 @@ __all__ = [
     "constexpr_function",
     "heuristics",
     "jit",
+    "jit_source",
     "must_use_result",
     "next_power_of_2",
     "reinterpret",
@@ -61,7 +62,7 @@ _NAMES_BY_MODULE = {
     "runtime.arithmetic": ("cdiv", "next_power_of_2"),
     "runtime.autotuner": ("Config", "autotune", "heuristics"),
     "runtime.errors": ("InterpreterError", "OutOfResources"),
-    "runtime.jit": ("JITFunction", "KernelInterface", "jit"),
+    "runtime.jit": ("JITFunction", "KernelInterface", "jit", "jit_source"),
     "runtime.tensors": ("MockTensor", "TensorWrapper", "reinterpret"),
 }
 _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}

@@ -8,6 +8,7 @@ leaves, the rest of the block goes inside the other side.
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -25,7 +26,7 @@ from naiad.frontend.merging import (
 )
 from naiad.ir import Location, Region, ops
 from naiad.ir.errors import CompilationError
-from naiad.language import operators, program, rules
+from naiad.language import indexing, operators, program, rules
 from naiad.language.errors import RuleError
 from naiad.language.rules import describe
 from naiad.language.tensors import tensor
@@ -251,9 +252,17 @@ class Branches(Expressions):
             self.declared_constexpr.add(node.target.id)
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
-        operands = self.visit(node.target), self.visit(node.value)
-        updated = self.apply(node, OPERATORS[type(node.op)], operands, (node.target, node.value))
-        self.assign(node.target, updated)
+        def updated(old: Any) -> Any:
+            operands = old, self.visit(node.value)
+            return self.apply(node, OPERATORS[type(node.op)], operands, (node.target, node.value))
+
+        def updated_part(tile: tensor, indices: list[Any]) -> Any:
+            return updated(functools.reduce(indexing.subscript, indices, tile))
+
+        if isinstance(node.target, ast.Subscript):
+            self.replace_part(node.target, updated_part)
+        else:
+            self.assign(node.target, updated(self.visit(node.target)))
 
     def visit_Assert(self, node: ast.Assert) -> None:
         test, message = self.visit(node.test), self.visit(node.msg) if node.msg else ""

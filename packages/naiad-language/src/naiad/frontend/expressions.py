@@ -17,9 +17,10 @@ from naiad.frontend.functions import ConstexprFunction
 from naiad.frontend.kernel import KernelFunction, shows_through_variable
 from naiad.frontend.merging import Unusable, materialize
 from naiad.frontend.python_builtins import get_attribute, python_builtin
+from naiad.frontend.source import subscripts_of
 from naiad.ir import Location
 from naiad.ir.errors import CompilationError
-from naiad.language import operators, rules
+from naiad.language import indexing, operators, rules
 from naiad.language.constants import Tuple, base_type, constexpr, unwrap
 from naiad.language.context import is_builtin
 from naiad.language.errors import RuleError
@@ -120,7 +121,7 @@ class Expressions:
         try:
             return unwrap(function(*operands))
         except Exception as error:
-            _name_operands(error, zip(spellings, operands, strict=True))
+            _name_operands(error, zip(spellings, operands, strict=False))
             raise
 
     def assign(self, target: ast.expr, value: Any, keep_constant: bool = False) -> None:
@@ -128,8 +129,11 @@ class Expressions:
             keeps = keep_constant or target.id in self.declared_constexpr
             self.variables[target.id] = value if keeps else materialize(value)
             return
+        if isinstance(target, ast.Subscript):
+            self.replace_part(target, lambda tile, indices: value)
+            return
         if not isinstance(target, ast.Tuple | ast.List):
-            self.refuse(target, "assignment to an item or an attribute", "build a new value")
+            self.refuse(target, "assignment to an attribute", "build a new value")
         self.point_at(target)
         if not isinstance(value, tuple):
             raise RuleError(f"only a tuple can be unpacked, got {rules.describe(value)}")
@@ -142,6 +146,23 @@ class Expressions:
             raise RuleError(f"cannot unpack {len(items)} values into {len(targets)} variables")
         for each, item in zip(targets, items, strict=True):
             self.assign(each, item, keep_constant)
+
+    def replace_part(self, target: ast.Subscript, make: Callable[[tensor, list[Any]], Any]) -> None:
+        """Bind the variable that `target` indexes to a tile with the part that `make` gives."""
+        owner, index_nodes = subscripts_of(target)
+        tile = self.visit(owner)
+        if not isinstance(owner, ast.Name) or not isinstance(tile, tensor):
+            self.refuse(target, "assignment to an item of anything but a variable's tile")
+        indices = [self._tile_index(node) for node in index_nodes]
+        self.point_at(target)
+        operands = tile, indices, make(tile, indices)
+        self.variables[owner.id] = self.apply(target, indexing.replaced, operands, [owner])
+
+    def _tile_index(self, node: ast.expr) -> Any:
+        index = self.visit(node)
+        if isinstance(node, ast.List) and any(entry is not None for entry in index):
+            self.refuse(node, "a list as an index", "index with a tile of integers")
+        return index
 
     def visit_Constant(self, node: ast.Constant) -> Any:
         return node.value
@@ -192,7 +213,8 @@ class Expressions:
         return get_attribute(owner, node.attr)
 
     def visit_Subscript(self, node: ast.Subscript) -> Any:
-        owner, index = self.visit(node.value), self.visit(node.slice)
+        owner = self.visit(node.value)
+        index = (self._tile_index if isinstance(owner, tensor) else self.visit)(node.slice)
         if isinstance(owner, Composite) and hasattr(owner, "__getitem__"):
             self.point_at(node)
             return self.inliner.call(owner.__getitem__, [index], {})

@@ -86,8 +86,17 @@ class Source:
         """The variables that the statements may assign, in a fixed order."""
         roots = statements if ":=" in self.text else _targets(statements)
         nodes = (node for root in roots for node in ast.walk(root))
-        stores = (n for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
-        return sorted({node.id for node in stores})
+        stores = (n for n in nodes if isinstance(getattr(n, "ctx", None), ast.Store))
+        owners = (subscripts_of(node)[0] for node in stores)
+        return sorted({node.id for node in owners if isinstance(node, ast.Name)})
+
+
+def subscripts_of(node: Any) -> tuple[ast.expr, list[ast.expr]]:
+    """`x` and `[i, j]` of `x[i][j]`."""
+    indices: list[ast.expr] = []
+    while isinstance(node, ast.Subscript):
+        node, indices = node.value, [node.slice, *indices]
+    return node, indices
 
 
 def _read(function: Callable[..., Any]) -> tuple[str, list[str], int]:

@@ -9,15 +9,15 @@ import __future__
 
 import ast
 import functools
-import hashlib
 import itertools
-import linecache
 import operator
 import re
 import sys
 from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import Any
+
+from naiad.frontend.texts import remember
 
 _FUTURE_FLAGS = functools.reduce(
     operator.or_, (getattr(__future__, name).compiler_flag for name in __future__.all_feature_names)
@@ -109,9 +109,5 @@ def recover(code: CodeType) -> tuple[str, int] | None:
     """The name under which `linecache` now holds the function's source, and its first line there."""
     for text in itertools.chain(_texts_in_callers(), sys.orig_argv, _blocks_in_history(code)):
         if "def" in text and code.co_name in text and (line := _first_line_in(text, code)):
-            digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:8]
-            name = f"<{code.co_filename.strip('<>')}-{digest}>"
-            lines = [each + "\n" for each in re.split(r"\r\n?|\n", text)]
-            linecache.cache[name] = (len(text), None, lines, name)
-            return name, line
+            return remember(text, code.co_filename.strip("<>")), line
     return None

@@ -190,6 +190,8 @@ def unwrap(value: Any) -> Any:
         return unwrap(value.value) if isinstance(value, constexpr) else value
     if isinstance(value, tuple | list):
         return tuple_like(value, map(unwrap, value))
+    if kind is slice:
+        return slice(unwrap(value.start), unwrap(value.stop), unwrap(value.step))
     if kind.__module__ == "numpy" and getattr(value, "shape", None) == ():
         return value.item()
     return value

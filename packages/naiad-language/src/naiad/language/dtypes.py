@@ -201,11 +201,8 @@ def check_shape(sizes: Iterable[Any]) -> Shape:
                 f"size {axis} of a shape must be a compile-time integer, got {size}",
                 "annotate the parameter or variable that holds it with `: tl.constexpr`",
             )
-        if size < 1 or size & size - 1:
-            raise RuleError(
-                f"size {axis} of a shape must be a power of 2, got {size}",
-                "round it up with next_power_of_2, and mask the extra elements",
-            )
+        if size < 1:
+            raise RuleError(f"size {axis} of a shape must be positive, got {size}")
     if math.prod(shape) > TRITON_MAX_TENSOR_NUMEL:
         raise RuleError(
             f"a tile of shape {list(shape)} has {math.prod(shape)} elements, "

@@ -123,7 +123,9 @@ def _decode(operand: tensor, format: Any, packed_axis: int, to: dtypes.dtype) ->
 def _factors(scale: Any, rows: tuple[int, ...], inner: int) -> tensor:
     """The fp32 factor of each element of an operand whose last axis is K."""
     given = rules.require_tensor(scale, "a scale of dot_scaled")
-    if given.shape[:-1] != rows or given.shape[-1] not in (inner // 32, inner // 16):
+    if inner % 16:
+        raise RuleError(f"scales need a K that is a multiple of 16, got {inner}")
+    if given.shape[:-1] != rows or inner / given.shape[-1] not in (32, 16):
         raise RuleError(f"expected scales of shape {[*rows, inner // 32]}, got {given}")
     if given.dtype.is_floating():
         factors = rules.cast(given, float32)

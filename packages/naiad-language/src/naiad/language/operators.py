@@ -115,30 +115,3 @@ def logical(symbol: str, lhs: Any, rhs: Any) -> tensor:
     if rules.dtype_of_operand(lhs).is_bool() and rules.dtype_of_operand(rhs).is_bool():
         return binary(symbol, lhs, rhs)
     return select(lhs, rhs, lhs) if symbol == "&" else select(lhs, lhs, rhs)
-
-
-def subscript(source: tensor, index: Any) -> tensor:
-    """`None` adds an axis of size 1, and `:` or `...` keeps axes."""
-    entries = index if isinstance(index, tuple) else (index,)
-    whole = slice(None)
-    for entry in entries:
-        if not (entry is None or entry is ... or (isinstance(entry, slice) and entry == whole)):
-            raise RuleError(
-                f"unsupported tensor index: {rules.describe(entry)}",
-                "a tensor takes only `None`, `:` and `...`; pick elements with tl.gather or tl.split",
-            )
-    rest = list(source.handle.shape)
-    spare = len(rest) - sum(isinstance(entry, slice) for entry in entries)
-    if spare < 0:
-        # Published kernels index scalars as they do tiles, as in `pid[:, None]`.
-        if rest:
-            raise RuleError(f"too many indices for a tensor of {len(rest)} dimensions")
-        return rules.reshape(source, (1,) * sum(entry is None for entry in entries))
-    shape: list[int] = []
-    for entry in entries:
-        if entry is None:
-            shape.append(1)
-            continue
-        taken, spare = (spare, 0) if entry is ... else (1, spare)
-        shape, rest = shape + rest[:taken], rest[taken:]
-    return rules.reshape(source, (*shape, *rest))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from naiad.ir import Builder, Region, Type, Value
-from naiad.language import operators, rules
+from naiad.language import indexing, operators, rules
 from naiad.language.constants import unwrap
 from naiad.language.context import ACTIVE
 from naiad.language.dtypes import dtype
@@ -71,7 +71,7 @@ class TritonSemantic:
     binary = staticmethod(operators.binary)
     minus = staticmethod(operators.negate)
     invert = staticmethod(operators.invert)
-    subscript = staticmethod(operators.subscript)
+    subscript = staticmethod(indexing.subscript)
 
     # The rest is what builtins written for Triton call.
     add, sub, mul = _operation("+"), _operation("-"), _operation("*")

@@ -25,7 +25,7 @@ def _shape(sizes: Any) -> Shape:
 
 @Builtin
 def arange(start: int, end: int) -> tensor:
-    """The int32 tile `start`, `start + 1`, ..., `end - 1`. Its size must be a power of 2."""
+    """The int32 tile `start`, `start + 1`, ..., `end - 1`."""
     first = rules.require_int(start, "the start of arange")
     size = rules.require_int(end, "the end of arange") - first
     if size < 1:

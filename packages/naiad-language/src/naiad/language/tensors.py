@@ -83,6 +83,9 @@ class tensor(base_value):
     def __getitem__(self, index: Any) -> tensor:
         return current().subscript(self, unwrap(index))
 
+    def __setitem__(self, index: Any, value: Any) -> None:
+        raise RuleError("only an assignment statement of a kernel can replace a part of a tile")
+
     def __iter__(self) -> Any:
         raise RuleError(f"a tensor cannot be iterated or unpacked, got {self}")
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, overload
 from weakref import WeakSet
 
+import naiad
 from naiad import knobs
 from naiad.frontend import (
     MISSING,
@@ -38,6 +39,7 @@ __all__ = [
     "constexpr_function",
     "get_device_key",
     "jit",
+    "jit_source",
     "mangle_type",
     "native_specialize_impl",
     "reinterpret",
@@ -283,3 +285,14 @@ def jit(
         noinline=noinline,
     )
     return decorate if fn is None else decorate(fn)
+
+
+def jit_source(text: str, scope: Mapping[str, Any] | None = None, **options: Any) -> Any:
+    """Make a kernel of the last function that `text` defines.
+
+    The text runs as a Python module does, with `naiad`, `tl` and the names in `scope` already
+    defined. Each of its functions that has no decorator gets `jit(**options)`.
+    """
+    from naiad.frontend.texts import define
+
+    return define(text, jit(**options), {"naiad": naiad, **(scope or {})})

@@ -5,17 +5,22 @@ from __future__ import annotations
 from dataclasses import replace
 
 from naiad.cpu.abi import ThreadWord
-from naiad.cpu.lowering.buffers import Index, advance, dense_strides
+from naiad.cpu.lowering.buffers import ZERO, Index, advance, dense_strides
 from naiad.cpu.lowering.combining import is_vectorisable
 from naiad.cpu.lowering.context import Context, lower
 from naiad.cpu.lowering.copies import transpose_tile
 from naiad.cpu.lowering.formulas import Pass, Reader, copy_into
 from naiad.cpu.lowering.guards import MeasuredBox
 from naiad.cpu.planning.costs import is_formula
+from naiad.cpu.planning.tails import row_axis
 from naiad.ir import Op, Value, ops
+from naiad.ir.addresses import View
+from naiad.ir.addresses.boxes import stride_along
+from naiad.ir.addresses.strides import constant_of
 from naiad.ir.errors import CompilationError
-from naiad.llvm.arithmetic import constant
-from naiad.llvm.emitter import Reg, Values, const
+from naiad.ir.types import i32
+from naiad.llvm.arithmetic import constant, scalar_type
+from naiad.llvm.emitter import Emitter, Reg, Values, const, const_vector
 from naiad.llvm.expressions import Expr, where
 
 
@@ -116,13 +121,60 @@ def _position(
 @lower.register
 def _gather(op: ops.Gather, cx: Context) -> None:
     e, source, target = cx.e, cx.buffers[op.source], cx.allocate(op.result)
+    size, axis = op.source.shape[op.axis], row_axis(op.result)
 
-    def lane(index: Index) -> None:
-        position, inside = _position(cx, Reader(cx), op.indices, index, op.source.shape[op.axis])
+    def along_other_axis(index: Index) -> None:
+        """One lane, or lanes that all pick the same position."""
+        position, inside = _position(cx, Reader(cx), op.indices, Index(index.at), size)
         picked = source.read(e, index.moved(op.axis, position.reg))
         target.write(e, index, e.select(inside.reg, picked, 0))
 
-    cx.sweep(op.result.shape, 1, lane)
+    def evenly_spaced(index: Index, slope: int) -> None:
+        """Windows and reversals. The slope is a guess, which each vector tests."""
+        lanes, picks = index.lanes, Reader(cx).vector(op.indices, index)
+        if lanes == 1:
+            return along_other_axis(index)
+        first, inside = e.extract(picks, 0), e.compare("ult", picks, size)
+        ramp = const_vector(range(0, slope * lanes, slope), picks.scalar)
+        regular = e.compare("eq", picks, e.binary("add", e.splat(first, lanes), ramp))
+
+        def whole() -> None:
+            lowest = e.cast("sext", first if slope > 0 else e.extract(picks, lanes - 1), "i64")
+            start = source.address(e, index.moved(op.axis, lowest))
+            stride = e.binary("mul", source.strides[op.axis], abs(slope))
+            row = replace(source, base=start, strides=(stride,)).read(e, Index((ZERO,), 0, lanes))
+            target.write(e, index, e.shuffle(row, None, range(lanes)[:: 1 if slope > 0 else -1]))
+
+        def lane(number: Reg, _: Values) -> None:
+            at = e.binary("add", index.at[op.axis], number)
+            along_other_axis(Index(index.moved(op.axis, at).at))
+
+        def partly() -> None:
+            nothing = const(0, scalar_type(op.result.element))
+            some = _across(e, "or", inside)
+            e.branch(
+                some, lambda: e.loop(0, lanes, 1, lane), lambda: target.write(e, index, nothing)
+            )
+
+        e.branch(_across(e, "and", e.binary("and", inside, regular)), whole, partly, likely=True)
+        return None
+
+    slope = _slope(op.indices, op.axis)
+    if axis != op.axis and axis not in View.of(op.indices).underlying().axes:
+        cx.sweep(op.result.shape, cx.granule // 2, along_other_axis)
+    elif axis == op.axis and op.indices.element is i32 and slope and abs(slope) < size:
+        cx.sweep(op.result.shape, cx.register_lanes, lambda index: evenly_spaced(index, slope))
+    else:
+        cx.sweep(op.result.shape, 1, along_other_axis)
+
+
+def _slope(tile: Value, axis: int) -> int | None:
+    stride = stride_along(tile, axis)
+    return None if stride is None else constant_of(stride)
+
+
+def _across(e: Emitter, kind: str, mask: Reg) -> Reg:
+    return e.call(f"llvm.vector.reduce.{kind}.{mask.suffix}", "i1", 1, mask)
 
 
 @lower.register

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 from naiad.gpu import ops as gpu
 from naiad.gpu.isa import Isa
-from naiad.gpu.passes.building import against, like
+from naiad.gpu.passes.building import UNSIGNED, against, along, like
 from naiad.gpu.passes.dots import expand_dot
 from naiad.gpu.passes.loops import unroll
 from naiad.gpu.passes.sorting import expand_sort
-from naiad.ir import Builder, Function, Op, Value, ops
+from naiad.ir import Builder, Function, Op, Type, Value, new_region, ops
+from naiad.ir.addresses import uniform_scalar
 from naiad.ir.rewriting import rewrite
 from naiad.ir.types import i32, u32, u64
 
@@ -29,6 +30,8 @@ def expand(function: Function, isa: Isa) -> None:
                 return list(unroll(b, op, factor))
             case ops.Sort():
                 return expand_sort(b, op)
+            case ops.Gather() if _picks_one_position(op):
+                return _reduced_gather(b, op)
             case ops.Gather():
                 return _bounded_gather(b, op)
             case ops.Map() if op.pack > 1:
@@ -41,6 +44,27 @@ def expand(function: Function, isa: Isa) -> None:
         return None
 
     rewrite(function.body, rule)
+
+
+def _picks_one_position(op: ops.Gather) -> bool:
+    is_single = op.indices.shape[op.axis] == 1 and uniform_scalar(op.indices) is not None
+    return is_single and op.indices.element is i32 and not op.source.element.is_pointer
+
+
+def _reduced_gather(b: Builder, op: ops.Gather) -> Value:
+    """Combine the bits of `x[i]` with zeros, so that the tile need not fit in shared memory."""
+    shape, element = op.source.shape, op.source.element
+    words = (
+        b.emit(ops.Bitcast(op.source, UNSIGNED[element.bits])) if element.is_float else op.source
+    )
+    index = uniform_scalar(op.indices)
+    assert index is not None
+    line = b.compare("eq", b.emit(ops.Iota(shape[op.axis])), b.broadcast(index, (shape[op.axis],)))
+    kept = b.select(along(b, line, shape, op.axis), words, like(b, words, 0))
+    with b.inside(new_region([Type(words.element)] * 2)) as combiner:
+        combiner.yields = (b.binary("or", *combiner.arguments),)
+    picked = b.reshape(b.emit(ops.Reduce((kept,), op.axis, combiner)), op.result.shape)
+    return b.emit(ops.Bitcast(picked, element)) if element.is_float else picked
 
 
 def _bounded_gather(b: Builder, op: ops.Gather) -> Value:

@@ -22,7 +22,6 @@ from naiad.gpu.passes.building import (
     with_number,
 )
 from naiad.ir import Builder, Function, Number, Op, Region, Shape, Type, Value, new_region, ops
-from naiad.ir.addresses.views import long_axes
 from naiad.ir.rewriting import rewrite
 from naiad.ir.types import i1
 
@@ -123,10 +122,20 @@ def _concat(b: Builder, op: ops.Concat, first: int, second: int) -> Value | None
     return b.select(before, *parts)
 
 
+def _unbroken_runs(shape: Shape) -> list[int]:
+    """The shape with each axis that has no padding merged into the one before it."""
+    runs: list[int] = []
+    for size in shape:
+        if size.bit_count() > 1 or (not runs and size > 1):
+            runs.append(size)
+        elif runs:
+            runs[-1] *= size
+    return runs
+
+
 def _reshape(b: Builder, op: ops.Reshape, old: Shape) -> Value | None:
     new, op.shape = op.shape, padded(op.shape)
-    before, after = (tuple(shape[axis] for axis in long_axes(shape)) for shape in (old, new))
-    if before == after or all(sizes[1:] == padded(sizes[1:]) for sizes in (before, after)):
+    if _unbroken_runs(old) == _unbroken_runs(new):
         return None
     size = math.prod(op.shape)
     logical = row_major(b, unravel(b, b.emit(ops.Iota(size)), op.shape), new)

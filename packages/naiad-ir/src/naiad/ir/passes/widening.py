@@ -20,7 +20,7 @@ from naiad.ir.cloning import clone_op
 from naiad.ir.core import Function, Op, Region, Value
 from naiad.ir.types import Type, i1, i64
 
-_VIEWS = (ops.Broadcast, ops.Reshape, ops.Transpose, ops.Slice, ops.Concat, ops.Hint)
+_VIEWS = (ops.Broadcast, ops.Reshape, ops.Transpose, ops.Slice, ops.Concat, ops.Gather, ops.Hint)
 
 
 def _is_arithmetic(op: Op | None) -> bool:

@@ -6,6 +6,7 @@ import ast
 import builtins
 import functools
 import linecache
+import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -23,7 +24,7 @@ from naiad.frontend.merging import Mismatch, materialize, placeholder, reconcile
 from naiad.frontend.python_builtins import get_attribute, python_builtin
 from naiad.ir import Location, Region
 from naiad.ir.location import UNKNOWN_LOCATION
-from naiad.language import dtypes, loops, operators, program, rules
+from naiad.language import dtypes, indexing, loops, operators, program, rules
 from naiad.language.constants import unwrap
 from naiad.language.context import current
 from naiad.language.errors import RuleError
@@ -175,6 +176,14 @@ class Body:
     @staticmethod
     def assigned(value: Any) -> Any:
         return value if isinstance(value, tensor) else materialize(unwrap(value))
+
+    @staticmethod
+    def part(tile: Any, indices: list[Any]) -> Any:
+        return functools.reduce(operator.getitem, indices, tile)
+
+    @staticmethod
+    def replaced(tile: tensor, indices: list[Any], value: Any) -> tensor:
+        return indexing.replaced(tile, unwrap(indices), unwrap(value))
 
     @staticmethod
     def callee(function: Any) -> Any:

@@ -12,11 +12,11 @@ from types import CodeType
 from typing import Any
 
 from naiad.frontend.branches import is_constexpr_annotation
-from naiad.frontend.source import Source
+from naiad.frontend.source import Source, subscripts_of
 
 #: The enclosing variable through which rewritten code reaches its `Body`.
 BODY = "__kernel__"
-_MIDDLE = "__compared__"
+_MIDDLE, _PART, _INDICES = "__compared__", "__part__", "__indices__"
 
 
 def _helper(method: str, *arguments: ast.expr | str | int) -> ast.Call:
@@ -173,7 +173,38 @@ class Rewriter(ast.NodeTransformer):
         node.test = ast.copy_location(_helper("test", _helper("held")), node.test)
         return _helper("chosen", self._numbers[node], test, node)
 
+    def _replace_part(self, target: ast.expr, value: ast.expr) -> ast.stmt:
+        """`x[i] = value` as `x = replaced(x, [i], value)`. It keeps the indices in a variable."""
+        owner, indices = subscripts_of(target)
+        if not isinstance(owner, ast.Name):
+            return ast.Assign([self.visit(target)], value)
+        listed = ast.List([self.visit(index) for index in indices], ast.Load())
+        kept = ast.NamedExpr(ast.Name(_INDICES, ast.Store()), listed)
+        replaced = _helper("replaced", ast.Name(owner.id, ast.Load()), kept, value)
+        return _assign(owner.id, ast.copy_location(replaced, target))
+
+    def _assign_in_turn(self, node: ast.Assign) -> list[ast.stmt]:
+        """Unpack into hidden variables, and then assign each to its target from left to right."""
+        later: list[ast.stmt] = []
+
+        def hidden(target: ast.expr) -> ast.expr:
+            if isinstance(target, ast.Tuple | ast.List):
+                return ast.Tuple([hidden(each) for each in target.elts], ast.Store())
+            if isinstance(target, ast.Starred):
+                return ast.Starred(hidden(target.value), ast.Store())
+            self._local.add(name := f"{_PART}{len(later)}")
+            value = ast.Name(name, ast.Load())
+            if isinstance(target, ast.Subscript):
+                later.append(self._replace_part(target, value))
+            else:
+                later.extend(self.visit_Assign(ast.Assign([target], value)))
+            return ast.Name(name, ast.Store())
+
+        return [ast.Assign([hidden(each) for each in node.targets], self.visit(node.value)), *later]
+
     def visit_Assign(self, node: ast.Assign) -> list[ast.stmt]:
+        if any(isinstance(n, ast.Subscript) for target in node.targets for n in ast.walk(target)):
+            return self._assign_in_turn(node)
         names = [n for n in _bound_names(node.targets) if n not in self._declared_constexpr]
         self.generic_visit(node)
         if len(node.targets) == 1 and isinstance(node.targets[0], ast.Name) and names:
@@ -191,6 +222,11 @@ class Rewriter(ast.NodeTransformer):
         return [self.generic_visit(plain)] if names else self.visit_Assign(plain)  # type: ignore[list-item]
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
+        owner, indices = subscripts_of(node.target)
+        if indices and isinstance(owner, ast.Name):
+            old = _helper("part", ast.Name(owner.id, ast.Load()), ast.Name(_INDICES, ast.Load()))
+            new = ast.copy_location(ast.BinOp(old, node.op, self.visit(node.value)), node)
+            return self._replace_part(node.target, new)
         if not isinstance(node.target, ast.Name):
             return self.generic_visit(node)
         updated = ast.BinOp(ast.Name(node.target.id, ast.Load()), node.op, node.value)
