@@ -1,5 +1,7 @@
 """Paths that only particular sizes and addresses reach, each against NumPy."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -125,3 +127,46 @@ def test_tiles_that_are_contiguous_down_their_columns(dtype, rows, columns):
 def test_a_ragged_store_one_element_too_long_is_refused():
     with pytest.raises(OutOfBoundsError):
         double[(1,)](np.ones(256, np.float32), np.zeros(200, np.float32), 201, 256)
+
+
+@naiad.jit
+def add_rows(x, totals, before, n, BLOCK: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    row = tl.program_id(0) * n + i
+    tl.store(before + row, tl.atomic_add(totals + i, tl.load(x + row, i < n), i < n), i < n)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int32])
+def test_neighbouring_atomics_lose_nothing_at_any_alignment(dtype):
+    for start, n in itertools.product(range(8), (3, 61, 64)):
+        x, memory = np.ones((2000, n), dtype), np.zeros(80, dtype)
+        before = np.empty_like(x)
+        add_rows[(len(x),)](x, memory[start:], before, n, BLOCK=64)
+        np.testing.assert_array_equal(memory, [0] * start + [2000] * n + [0] * (80 - start - n))
+        np.testing.assert_array_equal(np.sort(before, axis=0), np.cumsum(x, axis=0) - 1)
+
+
+def test_neighbouring_atomics_stop_at_the_end_of_the_storage():
+    x, totals = np.ones(64, np.float32), np.zeros(62, np.float32)
+    with pytest.raises(OutOfBoundsError):
+        add_rows[(1,)](x, totals, np.empty_like(x), 64, BLOCK=64)
+    np.testing.assert_array_equal(totals, 1)
+
+
+@naiad.jit
+def byte_products(a, b, c, M: tl.constexpr):
+    m, n, k = tl.arange(0, M)[:, None], tl.arange(0, 128)[None, :], tl.arange(0, 32)
+    total = tl.zeros((M, 128), tl.int32)
+    for start in range(0, 96, 32):
+        left, right = tl.load(a + m * 96 + start + k), tl.load(b + (start + k)[:, None] * 128 + n)
+        total = tl.dot(left, right, total, out_dtype=tl.int32)
+    tl.store(c + m * 128 + n, total)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize("height", [1, 16])
+def test_products_of_bytes_over_their_whole_range(dtype, height):
+    a, b = (RANDOM.integers(0, 256, shape).astype(dtype) for shape in ((height, 96), (96, 128)))
+    c = np.empty((height, 128), np.int32)
+    byte_products[(1,)](a, b, c, height)
+    np.testing.assert_array_equal(c, a.astype(np.int32) @ b.astype(np.int32))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from naiad.ir import Number
-from naiad.ir.types import bf16, i16, i32
+from naiad.ir.types import bf16, i8, i16, i32
 from naiad.llvm.emitter import Emitter, Reg
 from naiad.llvm.features import Features
 
@@ -39,7 +39,16 @@ def _i16_pairs(e: Emitter, sums: Reg, a: Reg, b: Reg) -> Reg:
     return e.binary("add", sums, e.call(f"llvm.x86.{name}", "i32", sums.lanes, *pairs))
 
 
-GROUPED = {bf16: Instruction(bf16, 2, _bf16_pairs), i16: Instruction(i16, 2, _i16_pairs)}
+def _byte_quads(e: Emitter, sums: Reg, a: Reg, b: Reg) -> Reg:
+    """It takes the bytes of `a` as unsigned."""
+    return e.call(f"llvm.x86.avx512.vpdpbusd.{32 * sums.lanes}", "i32", sums.lanes, sums, a, b)
+
+
+GROUPED = {
+    bf16: Instruction(bf16, 2, _bf16_pairs),
+    i16: Instruction(i16, 2, _i16_pairs),
+    i8: Instruction(i8, 4, _byte_quads),
+}
 
 
 def instruction_for(operand: Number, sums: Number) -> Instruction:
@@ -58,10 +67,14 @@ def choose_operand(
         return sums
     if a is b is bf16 and sums.bits == 32 and "avx512bf16" in features:
         return bf16
-    has_pairs = "avx512bw" in features if features.vector_bits == 512 else "avx2" in features
-    if sums is i32 and a.bits == b.bits == 8 and has_pairs:
-        return i16
-    return sums
+    if sums is not i32 or not a.bits == b.bits == 8:
+        return sums
+    quads, pairs = (
+        ("avx512vnni", "avx512bw") if features.vector_bits == 512 else ("avxvnni", "avx2")
+    )
+    if quads in features and b is i8 and depth % 4 == 0:
+        return i8
+    return i16 if pairs in features else sums
 
 
 def panel_width(features: Features, sums: Number, width: int) -> int:

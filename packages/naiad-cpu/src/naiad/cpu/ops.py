@@ -28,7 +28,7 @@ class Pack(Op):
 
 @op("cpu.dot")
 class PackedDot(Op):
-    """Compute `acc + a @ b`, where `panels` is `b` after `cpu.pack`."""
+    """Compute `acc + a @ b`, where `panels` is `b` after `cpu.pack`. Bytes of `a` are unsigned."""
 
     a: Value
     panels: Value

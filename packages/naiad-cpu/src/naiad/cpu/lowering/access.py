@@ -1,8 +1,9 @@
-"""Memory ops. Scalars, atomics and volatile loads go one checked lane at a time."""
+"""Memory ops. Scalars, atomics and volatile loads are checked and made a lane or a few at a time."""
 
 from __future__ import annotations
 
 from naiad.cpu.abi import Fault, ThreadWord
+from naiad.cpu.lowering.atomics import neighbours_at_once, touch_atomically
 from naiad.cpu.lowering.bounds import is_inside, origin_at
 from naiad.cpu.lowering.buffers import Index, from_stored, stored_type, to_stored
 from naiad.cpu.lowering.context import Context, lower
@@ -10,12 +11,9 @@ from naiad.cpu.lowering.formulas import Reader
 from naiad.cpu.lowering.tile_access import load_tile, store_tile
 from naiad.cpu.planning import is_lanewise
 from naiad.ir import Effect, Element, Pointer, Value, ops
-from naiad.ir.types import i1
-from naiad.llvm.arithmetic import binary
-from naiad.llvm.emitter import Emitter, Reg, Values, bits_of, const
+from naiad.llvm.emitter import Reg, Values, const, const_vector
 from naiad.llvm.expressions import Expr
 
-_ORDERINGS = {"relaxed": "monotonic", "acquire": "acquire", "release": "release"}
 # An atomic takes as long as this many elements of vector arithmetic.
 _ATOMIC_WORK = 64
 
@@ -67,9 +65,38 @@ def _access_lanes(op: ops.Access, cx: Context) -> None:
         elif results:
             cx.scalars[op.result] = from_stored(e, results[0], element)
 
+    def neighbours(index: Index) -> None:
+        """One instruction serves lanes that are all live and fill an aligned piece of memory."""
+        if (axis := index.axis) is None:
+            return lane(index)
+
+        def each_lane() -> None:
+            first = index.at[axis]
+            end = e.binary("add", first, index.lanes)
+            e.loop(first, end, 1, lambda at, _: lane(index.vector(axis, at, 1)))
+
+        if index.lanes.bit_count() > 1:
+            return each_lane()
+        reader, size = Reader(cx), index.lanes * element.bytes
+        steps = Expr(e, const_vector(range(0, size, element.bytes), "i64"))
+        addresses = Expr(e, reader.vector(op.pointer, index))
+        address = Expr(e, e.extract(addresses.reg, 0))
+        apart = (addresses - steps).differs(Expr(e, e.splat((address & -size).reg, index.lanes)))
+        if op.mask:
+            apart |= ~Expr(e, reader.vector(op.mask, index))
+        inside = is_inside(cx, origin_at(reader, op, index), address, address.like(size))
+
+        def together() -> None:
+            given = [to_stored(e, Reader(cx).vector(value, index)) for value in _data_operands(op)]
+            (old,) = _touch(cx, op, element, address.cast("inttoptr", "ptr").reg, given)
+            if target:
+                target.write(e, index, old)
+
+        e.branch((inside & ~Expr(e, apart.any())).reg, together, each_lane, likely=True)
+
     if isinstance(op, ops.Atomic):
         cx.work += _ATOMIC_WORK * op.pointer.type.size
-    cx.sweep(shape, 1, lane)
+    cx.sweep(shape, neighbours_at_once(cx, op), neighbours)
 
 
 def _data_operands(op: ops.Access) -> list[Value]:
@@ -79,7 +106,7 @@ def _data_operands(op: ops.Access) -> list[Value]:
 
 def _touch(cx: Context, op: ops.Access, element: Element, pointer: Reg, given: Values) -> Values:
     """Make one access. Values are in the form that they have in memory."""
-    e, scalar, align = cx.e, stored_type(element), f"align {element.bytes}"
+    e, scalar = cx.e, stored_type(element)
     if isinstance(op, ops.Load):
         volatile = "volatile " if op.volatile else ""
         return [e.effect(scalar, 1, f"load {volatile}{scalar}, {pointer}, align 1")]
@@ -87,36 +114,4 @@ def _touch(cx: Context, op: ops.Access, element: Element, pointer: Reg, given: V
         e.do(f"store {given[0]}, {pointer}, align 1")
         return []
     assert isinstance(op, ops.Atomic)
-    ordering = _ORDERINGS.get(op.ordering, "acq_rel")
-    if isinstance(op, ops.AtomicLoad):
-        ordering = "monotonic" if op.ordering == "relaxed" else "acquire"
-        return [e.effect(scalar, 1, f"load atomic {scalar}, {pointer} {ordering}, {align}")]
-    if not isinstance(op, ops.AtomicUpdate):
-        return [_compare_and_swap(e, pointer, given[0], given[1], ordering)[0]]
-    kind, (value,) = op.kind, given
-    if kind == "xchg" or (element.is_integer and element is not i1):
-        name = f"u{kind}" if kind in ("min", "max") and not element.is_signed else kind
-        return [e.effect(scalar, 1, f"atomicrmw {name} {pointer}, {value} {ordering}, {align}")]
-
-    def attempt(seen: list[Reg]) -> tuple[Reg, Values]:
-        old, operand = (from_stored(e, reg, element) for reg in (seen[0], value))
-        new = to_stored(e, binary(e, kind, element, old, operand, cx.features))
-        found, swapped = _compare_and_swap(e, pointer, seen[0], new, ordering)
-        return e.binary("xor", swapped, 1), [found]
-
-    guess = e.effect(scalar, 1, f"load atomic {scalar}, {pointer} monotonic, {align}")
-    return e.repeat([guess], attempt)
-
-
-def _compare_and_swap(
-    e: Emitter, pointer: Reg, expected: Reg, value: Reg, ordering: str
-) -> tuple[Reg, Reg]:
-    """What was in memory, and whether it had the expected bits."""
-    integer = f"i{bits_of(value.scalar)}"
-    old, new = (e.cast("bitcast", reg, integer) for reg in (expected, value))
-    failure = "acquire" if ordering.startswith("acq") else "monotonic"
-    pair = e.effect(
-        f"{{{integer}, i1}}", 1, f"cmpxchg {pointer}, {old}, {new} {ordering} {failure}"
-    )
-    found = e.effect(integer, 1, f"extractvalue {pair}, 0")
-    return e.cast("bitcast", found, value.scalar), e.effect("i1", 1, f"extractvalue {pair}, 1")
+    return [touch_atomically(cx, op, pointer, given)]

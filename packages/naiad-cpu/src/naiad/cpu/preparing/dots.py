@@ -4,7 +4,7 @@ from naiad.cpu import microkernels
 from naiad.cpu.ops import Pack, PackedDot
 from naiad.ir import Builder, Function, Number, Op, Value, ops
 from naiad.ir.rewriting import rewrite
-from naiad.ir.types import f32, i32
+from naiad.ir.types import f32, i8, i32
 from naiad.llvm.features import Features
 
 
@@ -24,4 +24,16 @@ def _pack(dot: ops.Dot, b: Builder, features: Features) -> Value:
     width = microkernels.panel_width(features, sums, columns)
     group = microkernels.instruction_for(operand, sums).group
     panels = b.emit(Pack(b.cast(dot.b, operand), width, group))
-    return b.cast(b.emit(PackedDot(b.cast(dot.a, operand), panels, b.cast(dot.acc, sums))), result)
+    a, acc = b.cast(dot.a, operand), b.cast(dot.acc, sums)
+    if operand is i8 and left is i8:
+        a, acc = _make_unsigned(b, a, panels, acc)
+    return b.cast(b.emit(PackedDot(a, panels, acc)), result)
+
+
+def _make_unsigned(b: Builder, a: Value, panels: Value, acc: Value) -> tuple[Value, Value]:
+    """Add 128 to every byte of `a`, and take what that adds to each column from `acc`."""
+    *batch, _, depth = a.shape
+    one_row = b.constant(0, i32, (*batch, 1, acc.shape[-1]))
+    excess = b.emit(PackedDot(b.constant(-128, i8, (*batch, 1, depth)), panels, one_row))
+    raised = b.binary("xor", a, b.constant(-128, i8, a.shape))
+    return raised, b.binary("sub", acc, b.emit(ops.Broadcast(excess, acc.shape)))
