@@ -15,7 +15,7 @@ import mpmath as mp
 import numpy as np
 from scipy.optimize import linprog
 
-OUTPUT = Path(__file__).parents[1] / "packages/naiad-cpu/src/naiad/cpu/mathlib/coefficients.py"
+OUTPUT = Path(__file__).parents[1] / "packages/naiad-llvm/src/naiad/llvm/mathlib/coefficients.py"
 GRID_SIZE = 300
 REFINEMENTS = 3
 

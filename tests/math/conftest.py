@@ -1,7 +1,7 @@
 import pytest
 
-from naiad.cpu.mathlib import lower_math
 from naiad.ir.functions import FUNCTIONS
+from naiad.llvm.mathlib import lower_math
 from naiad.llvm.targets import host_target
 from naiad.llvm.testing import ArrayLoop
 

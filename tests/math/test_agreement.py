@@ -11,9 +11,12 @@ from naiad.ir import formats
 from naiad.ir.evaluator import math_functions
 from naiad.ir.functions import CONVERSIONS, FUNCTIONS, REINTERPRETATIONS, ROUNDED, SYNONYMS
 from naiad.ir.types import f32, f64
+from naiad.llvm.expressions import Expr
 from naiad.llvm.loading import process_defines
 from naiad.llvm.machine import Machine
+from naiad.llvm.mathlib import residuals
 from naiad.llvm.targets import host_target, named_target
+from naiad.llvm.testing import ArrayLoop
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -98,7 +101,7 @@ def test_special_values_in_every_lane_count(group, loop_of):
 def test_other_processors_need_only_libm(cpu, lanes, loop_of):
     target = named_target(cpu)
     for (elements, _), names in BY_SIGNATURE.items():
-        for symbol in loop_of(names, elements, lanes, target).calls(target) - {"naiad"}:
+        for symbol in loop_of(names, elements, lanes, target).calls(target):
             assert not symbol.startswith("_"), symbol
             assert process_defines(symbol), symbol
 
@@ -108,7 +111,11 @@ def test_the_common_functions_call_nothing(cpu, lanes, loop_of):
     target = named_target(cpu)
     names = ["exp", "exp2", "expm1", "tanh", "log", "log2", "log1p", "sqrt", "rsqrt", "floor"]
     names += ["ceil", "trunc", "round", "rint", "isnan", "isinf", "signbit"]
-    for chosen, elements in [(names, (f64,)), ([*names, "erf"], (f32,)), (["pow"], (f32, f32))]:
+    for chosen, elements in [
+        (names, (f64,)),
+        ([*names, "erf", "sin"], (f32,)),
+        (["pow"], (f32, f32)),
+    ]:
         assert loop_of(chosen, elements, lanes, target).calls(target) == set()
 
 
@@ -143,12 +150,34 @@ def test_a_huge_angle_does_not_change_its_neighbours(loop_of):
         assert (alone == beside)[small == mixed].all()
 
 
-def test_directed_rounding_leaves_the_mode_as_it_was(loop_of):
-    loop = loop_of(["add_ru", "add_rn", "add_rd"], (f32, f32))
-    results = loop.run(host_target(), np.float32([1, -1]), np.float32([1e-10, -1e-10]))
-    above = 1 + 2**-23
-    assert [result.tolist() for result in results] == [[above, -1], [1, -1], [1, -above]]
-    assert (np.float32([1, -1]) + np.float32([1e-10, -1e-10])).tolist() == [1, -1]
+def any_floats(number, count, seed):
+    """Of every magnitude, and half of them with so few digits that sums cancel and tie."""
+    random, kind = np.random.default_rng(seed), formats.bits_dtype(number)
+    bits = random.integers(0, 1 << number.bits, (count, 600), np.uint64).astype(kind)
+    values = bits.view(formats.dtype_of(number))
+    values[:, :300] = random.integers(-9, 9, (count, 300)) * 2.0 ** random.integers(-60, 2, 300)
+    values[-1, 250:350] = -values[0, 250:350] * values[count // 2, 250:350]
+    return list(values)
+
+
+@pytest.mark.parametrize("number", [f32, f64], ids=str)
+@pytest.mark.parametrize("operation", ["add", "sub", "mul", "div", "fma", "sqrt"])
+def test_directed_rounding_at_every_magnitude(operation, number, loop_of):
+    arguments = any_floats(number, {"fma": 3, "sqrt": 1}.get(operation, 2), 5)
+    names = [f"{operation}_{direction}" for direction in ("rz", "rd", "ru")]
+    results = loop_of(names, (number,) * len(arguments)).run(host_target(), *arguments)
+    for name, actual in zip(names, results, strict=True):
+        assert not disagreement(name, actual, math_functions.apply(name, arguments, number)).any()
+
+
+@pytest.mark.parametrize("number", [f32, f64], ids=str)
+def test_the_remainder_without_libm_is_exact(number):
+    def body(e, loaded):
+        return [residuals.remainder(*(Expr(e, reg) for reg in loaded)).reg]
+
+    for x, y in (any_floats(number, 2, 6), arguments_for((number, number), False)):
+        (actual,) = ArrayLoop(body, [number] * 2, [number], 1).run(host_target(), x, y)
+        assert not disagreement("fmod", actual, np.fmod(x, y)).any()
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,11 @@ from dataclasses import replace
 from naiad.cpu.lowering.buffers import Buffer, Index, dense_strides
 from naiad.cpu.lowering.context import Context
 from naiad.cpu.lowering.prefetch import Prefetcher, read_ahead
-from naiad.cpu.mathlib import lower_math
 from naiad.ir import Op, Value, ops
 from naiad.ir.addresses import View, source_axes
 from naiad.llvm.arithmetic import lower_elementwise, scalar_type
 from naiad.llvm.emitter import Reg, Values, const_vector, type_text
+from naiad.llvm.mathlib import lower_math
 
 
 class Reader:

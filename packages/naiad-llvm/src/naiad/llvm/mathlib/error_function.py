@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from fractions import Fraction
 
-from naiad.cpu.mathlib import coefficients, libm
-from naiad.cpu.mathlib.exponential import exp, exp2_of_moderate
-from naiad.cpu.mathlib.floats import split
-from naiad.cpu.mathlib.logarithm import log
 from naiad.llvm.emitter import Reg
 from naiad.llvm.expressions import Expr, fma, muladd, polynomial, where
+from naiad.llvm.mathlib import coefficients, libm
+from naiad.llvm.mathlib.exponential import exp, exp2_of_moderate
+from naiad.llvm.mathlib.floats import split
+from naiad.llvm.mathlib.logarithm import log
 
 _ROOT_PI = math.sqrt(math.pi)
 _ROOT_HALF = Fraction(math.isqrt(1 << 255), 1 << 128)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
-from naiad.cpu.mathlib.exponential import exp
 from naiad.llvm.expressions import Expr, polynomial, where
+from naiad.llvm.mathlib.exponential import exp
 
 #: The least term of the asymptotic series is about `e^(-2 x)`, which is negligible from here on.
 _ASYMPTOTIC = 19

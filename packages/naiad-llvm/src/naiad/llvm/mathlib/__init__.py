@@ -1,4 +1,4 @@
-"""The `math` op on the CPU. docs/math.md states the accuracy of each function."""
+"""The `math` op in plain LLVM IR. docs/math.md states the accuracy of each function."""
 
 from __future__ import annotations
 
@@ -6,7 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import cast
 
-from naiad.cpu.mathlib import (
+from naiad.ir.functions import CONVERSIONS, REINTERPRETATIONS, ROUNDED, SYNONYMS
+from naiad.ir.types import Element, Number
+from naiad.llvm.arithmetic import binary, scalar_type
+from naiad.llvm.emitter import Emitter, Reg
+from naiad.llvm.expressions import Expr, where
+from naiad.llvm.features import Features
+from naiad.llvm.mathlib import (
     bessel,
     bits,
     error_function,
@@ -16,12 +22,6 @@ from naiad.cpu.mathlib import (
     rounding,
     trigonometric,
 )
-from naiad.ir.functions import CONVERSIONS, REINTERPRETATIONS, ROUNDED, SYNONYMS
-from naiad.ir.types import Element, Number
-from naiad.llvm.arithmetic import binary, scalar_type
-from naiad.llvm.emitter import Emitter, Reg
-from naiad.llvm.expressions import Expr, where
-from naiad.llvm.features import Features
 
 __all__ = ["lower_math"]
 

@@ -8,10 +8,10 @@ from __future__ import annotations
 import math
 from fractions import Fraction
 
-from naiad.cpu.mathlib import coefficients, libm
-from naiad.cpu.mathlib.exponential import exp2
-from naiad.cpu.mathlib.floats import LN2, LN10, flip_sign, format_of, sign_bit, split
 from naiad.llvm.expressions import Expr, muladd, polynomial, where
+from naiad.llvm.mathlib import coefficients, libm
+from naiad.llvm.mathlib.exponential import exp2
+from naiad.llvm.mathlib.floats import LN2, LN10, flip_sign, format_of, sign_bit, split
 
 _ROOT_HALF_BITS = {32: 0x3F3504F3, 64: 0x3FE6A09E667F3BCD}
 

@@ -2,46 +2,48 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable
 
-from naiad.cpu.mathlib import libm
 from naiad.ir.functions import Conversion, Direction
 from naiad.ir.types import Number, f64, i32, i64
 from naiad.llvm import formats
-from naiad.llvm.expressions import Expr, where
+from naiad.llvm.expressions import Expr, fma, where
 from naiad.llvm.features import Features
+from naiad.llvm.mathlib import libm
+from naiad.llvm.mathlib.residuals import excess
 
 _TO_INTEGRAL = {"rn": "rint", "rz": "trunc", "rd": "floor", "ru": "ceil"}
-#: As `llvm.set.rounding` numbers them.
-_MODES = {"rz": 0, "rn": 1, "ru": 2, "rd": 3}
 
 
 def operate(operation: str, direction: Direction, *arguments: Expr) -> Expr:
+    """Round to nearest, and step to the neighbour if that went the wrong way."""
     if operation == "rcp":
         operation, arguments = "div", (arguments[0].like(1), *arguments)
-    first, *rest = arguments
-    is_intrinsic = operation in ("fma", "sqrt")
+    x, *rest = arguments
+    if operation in ("fma", "sqrt"):
+        nearest = x.intrinsic(operation, *rest)
+    else:
+        nearest = x.binary(f"f{operation}", *rest)
     if direction == "rn":
-        if is_intrinsic:
-            return first.intrinsic(operation, *rest)
-        return first.binary(f"f{operation}", *rest)
-    # Only a function of its own keeps LLVM from moving other arithmetic under the changed mode.
-    scalar, suffix = first.reg.scalar, f"f{first.width}"
-    symbol = f"naiad.{operation}_{direction}.{suffix}"
-    strict = f"llvm.experimental.constrained.{'' if is_intrinsic else 'f'}{operation}.{suffix}"
-    parameters = ", ".join(f"{scalar} %x{position}" for position in range(len(arguments)))
-    environment = 'metadata !"round.dynamic", metadata !"fpexcept.strict"'
-    first.e.declarations |= {
-        "llvm.set.rounding": "declare void @llvm.set.rounding(i32)",
-        strict: f"declare {scalar} @{strict}({parameters}, metadata, metadata)",
-        symbol: f"""define internal {scalar} @{symbol}({parameters}) noinline nounwind strictfp {{
-  call void @llvm.set.rounding(i32 {_MODES[direction]}) strictfp
-  %result = call {scalar} @{strict}({parameters}, {environment}) strictfp
-  call void @llvm.set.rounding(i32 {_MODES["rn"]}) strictfp
-  ret {scalar} %result
-}}""",
-    }
-    return libm.call(symbol, *arguments)
+        return nearest
+    y, zero = arguments[-1], x.like(0)
+    is_finite = functools.reduce(Expr.__and__, (abs(each) < math.inf for each in arguments))
+    if operation == "sqrt":
+        error = excess(-nearest, nearest, x, zero)
+    elif operation == "div":
+        error = excess(-nearest, abs(y), where(y < 0, -x, x), zero)
+        is_finite &= y.differs(0)
+    else:
+        terms = {"add": (x, x.like(1), y), "sub": (y, x.like(-1), x), "mul": (x, y, zero)}
+        a, b, c = terms.get(operation, arguments)
+        error = excess(a, b, c, nearest)
+        if direction == "rd" and operation != "mul":
+            # Terms that cancel give minus zero.
+            nearest = where(nearest.equals(0), -fma(-a, b, -c), nearest)
+    error = where(abs(nearest) < math.inf, error, -nearest.resize(64))
+    return _directed(nearest, direction, is_finite & (error < 0), is_finite & (error > 0))
 
 
 def convert(x: Expr, conversion: Conversion, features: Features) -> Expr:
@@ -59,6 +61,10 @@ def convert(x: Expr, conversion: Conversion, features: Features) -> Expr:
         too_high, too_low = back.compare("ugt", x), back.compare("ult", x)
     if source.is_integer:
         too_high |= nearest >= source.highest + 1
+    return _directed(nearest, direction, too_high, too_low)
+
+
+def _directed(nearest: Expr, direction: Direction, too_high: Expr, too_low: Expr) -> Expr:
     is_negative = nearest.bits() < 0
     too_far = where(is_negative, too_low, too_high)
     if direction == "rz":

@@ -10,10 +10,10 @@ import functools
 from collections.abc import Sequence
 from fractions import Fraction
 
-from naiad.cpu.mathlib import coefficients
-from naiad.cpu.mathlib.floats import LN2, LN10, format_of, rounder, split
 from naiad.ir.types import Number
 from naiad.llvm.expressions import Expr, muladd, polynomial, where
+from naiad.llvm.mathlib import coefficients
+from naiad.llvm.mathlib.floats import LN2, LN10, format_of, rounder, split
 
 _ONE = Fraction(1)
 _LOG10_2 = LN2 / LN10
