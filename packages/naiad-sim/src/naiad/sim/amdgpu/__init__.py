@@ -1,0 +1,1 @@
+"""Translates LLVM IR with AMD's intrinsics into the engine's instructions."""
