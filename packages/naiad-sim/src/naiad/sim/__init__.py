@@ -1,6 +1,7 @@
 """Runs compiled GPU kernels on the host, checks them and counts what they do."""
 
 from naiad.backends import Plugin
+from naiad.sim.amdgpu.module import load_amdgpu
 from naiad.sim.counts import Counts, Report, record
 from naiad.sim.driver import SimulatorDriver
 from naiad.sim.errors import (
@@ -38,6 +39,7 @@ __all__ = [
     "Report",
     "ScatterWarning",
     "UninitialisedError",
+    "load_amdgpu",
     "load_ptx",
     "plugin",
     "record",

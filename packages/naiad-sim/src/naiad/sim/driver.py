@@ -5,11 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from naiad import knobs
 from naiad.backends import BackendError, DriverBase, GPUTarget
 from naiad.runtime._dispatch import PythonEntry
+from naiad.runtime.device_log import LOG_BYTES, DeviceLog
 from naiad.runtime.errors import OutOfResources
 from naiad.sim import _engine
+from naiad.sim.amdgpu.chips import CHIPS
+from naiad.sim.amdgpu.module import load_amdgpu
 from naiad.sim.code import WORD, Dimensions
 from naiad.sim.findings import MemoryRange
 from naiad.sim.kernel import Kernel
@@ -23,16 +28,21 @@ _SHARED_KIB = {80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 103: 227, 12
 _MULTIPROCESSORS = 4
 
 
-def _capability() -> int:
-    names = {f"sm_{capability}": capability for capability in _SHARED_KIB}
-    if (name := knobs.runtime.simulate) not in names:
-        raise BackendError(f"NAIAD_SIMULATE is {name!r}, but must be one of {', '.join(names)}")
-    return names[name]
+#: By name, each GPU's target and the KiB of shared memory that one program can have.
+_GPUS = {f"sm_{sm}": (GPUTarget("cuda", sm, WARP_SIZE), kib) for sm, kib in _SHARED_KIB.items()}
+_GPUS |= {name: (GPUTarget("hip", name, c.lanes), c.shared_kib) for name, c in CHIPS.items()}
+
+
+def _chosen_gpu() -> tuple[GPUTarget, int]:
+    if (name := knobs.runtime.simulate) not in _GPUS:
+        raise BackendError(f"NAIAD_SIMULATE is {name!r}, but must be one of {', '.join(_GPUS)}")
+    return _GPUS[name]
 
 
 class SimulatedKernel:
-    def __init__(self, kernel: Kernel, metadata: Mapping[str, Any]) -> None:
+    def __init__(self, kernel: Kernel, metadata: Mapping[str, Any], warp_size: int) -> None:
         self.kernel = kernel
+        self._warp_size = warp_size
         self._metadata = metadata
         self._python_entry = PythonEntry(self._launch)
 
@@ -52,15 +62,33 @@ class SimulatedKernel:
             )
             if type.startswith("*") and end != WORD
         ]
+        self._run(grid, [bits for bits, _, _ in arguments], memory)
+
+    def _run(self, grid: Dimensions, values: list[Any], memory: list[MemoryRange]) -> None:
+        metadata = self._metadata
         self.kernel.launch(
             grid,
-            metadata["num_warps"] * WARP_SIZE,
-            self.kernel.pack([bits for bits, _, _ in arguments]),
+            metadata["num_warps"] * self._warp_size,
+            self.kernel.pack(values),
             memory,
             shared_bytes=metadata["shared"],
             cooperative=metadata["launch_cooperative_grid"],
             strict_loads=metadata["enable_asan"],
         )
+
+
+class LoggingKernel(SimulatedKernel):
+    """Prints and asserts through a log, whose address is its last argument."""
+
+    def _run(self, grid: Dimensions, values: list[Any], memory: list[MemoryRange]) -> None:
+        words = np.empty(LOG_BYTES, np.uint8)
+        log = DeviceLog(self._metadata["messages"], words)
+        extent = MemoryRange(words.ctypes.data, LOG_BYTES, "the log", parameter=len(values))
+        try:
+            super()._run(grid, [*values, words], [*memory, extent])
+        finally:
+            # A failed assertion ends its wave, so it is the cause of any later fault.
+            log.drain()
 
 
 class SimulatorDriver(DriverBase):
@@ -69,23 +97,29 @@ class SimulatorDriver(DriverBase):
         return bool(knobs.runtime.simulate)
 
     def get_target(self, device: int) -> GPUTarget:
-        return GPUTarget("cuda", _capability(), WARP_SIZE)
+        return _chosen_gpu()[0]
 
     def get_device_properties(self, device: int) -> dict[str, Any]:
+        target, shared_kib = _chosen_gpu()
         return {
-            "max_shared_mem": _SHARED_KIB[_capability()] * 1024,
+            "max_shared_mem": shared_kib * 1024,
             "max_num_regs": 65536,
             "max_threads_per_sm": _engine.MAX_THREADS,
             "multiprocessor_count": _MULTIPROCESSORS,
-            "warpSize": WARP_SIZE,
-        }
+            "warpSize": target.warp_size,
+        } | ({"arch": target.arch} if target.backend == "hip" else {})
 
     def stage_to_load(self, target: GPUTarget) -> str:
-        return "ptx"
+        return "llir" if target.backend == "hip" else "ptx"
 
     def load(self, binary: bytes, metadata: Mapping[str, Any], device: int) -> SimulatedKernel:
-        kernel = load_ptx(binary.decode(), f"{metadata['name']}.ptx").kernel()
+        target, text = self.get_target(device), binary.decode()
+        name = f"{metadata['name']}.{self.stage_to_load(target)}"
+        is_amd = target.backend == "hip"
+        module = load_amdgpu(text, str(target.arch), name) if is_amd else load_ptx(text, name)
+        kernel = module.kernel()
         shared = metadata["shared"] + kernel.static_shared_bytes
         if shared > (limit := self.get_device_properties(device)["max_shared_mem"]):
             raise OutOfResources(shared, limit, "shared memory")
-        return SimulatedKernel(kernel, metadata)
+        kind = LoggingKernel if metadata.get("messages") else SimulatedKernel
+        return kind(kernel, metadata, target.warp_size)

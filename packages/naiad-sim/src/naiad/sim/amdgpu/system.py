@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from naiad.sim import _engine
+from naiad.sim.amdgpu.chips import CDNA, RDNA
 from naiad.sim.amdgpu.intrinsics import intrinsic
 from naiad.sim.amdgpu.translator import Registers, Translator, Value
 from naiad.sim.amdgpu.types import Invalid, Type
@@ -12,6 +13,12 @@ from naiad.sim.code import ZERO, Register, form
 
 #: The field of `s_setreg` that names the bit FP16_OVFL of the register MODE.
 _OVERFLOW_MODE = 23 << 6 | 1
+_REAL_TIME_MESSAGE = 131
+#: HW_ID and XCC_ID, or HW_ID1 and HW_ID2.
+_PLACE_REGISTERS = {"gfx90a": [4], "gfx942": [4, 20], "gfx950": [4, 20]}
+_PLACE_REGISTERS |= {name: [23, 24] for name in RDNA}
+#: The parts of SHADER_CYCLES, from the lowest.
+_CYCLE_REGISTERS = {"gfx1100": [29], "gfx1201": [29, 30]}
 
 
 def _preset(name: str, t: Translator, _: Type) -> Registers:
@@ -67,10 +74,30 @@ def parameters(t: Translator, _: Type) -> Registers:
 
 @intrinsic("readcyclecounter", "i64 <-")
 @intrinsic("readsteadycounter", "i64 <-")
-@intrinsic("amdgcn.s.memtime", "i64 <-", ["gfx90a", "gfx942", "gfx950"])
-@intrinsic("amdgcn.s.memrealtime", "i64 <-", ["gfx90a", "gfx942", "gfx950"])
+@intrinsic("amdgcn.s.memtime", "i64 <-", CDNA)
+@intrinsic("amdgcn.s.memrealtime", "i64 <-", CDNA)
 def clock(t: Translator, _: Type) -> Registers:
     return [t.apply(form("clock"))]
+
+
+@intrinsic("amdgcn.s.sendmsg.rtn", "I <- #", RDNA)
+def ask(t: Translator, type: Type, message: int) -> Registers:
+    if message != _REAL_TIME_MESSAGE:
+        raise Invalid("the simulator knows only the message that asks for the real time")
+    return clock(t, type)
+
+
+@intrinsic("amdgcn.s.getreg", "i32 <- #")
+def hardware_register(t: Translator, _: Type, field: int) -> Registers:
+    """Every wave runs in the first slot of the first compute unit."""
+    if field % 64 in _CYCLE_REGISTERS.get(t.chip.name, ()):
+        position, length = field >> 6 & 31, (field >> 11 & 31) + 1
+        position += 32 * _CYCLE_REGISTERS[t.chip.name].index(field % 64)
+        time = t.apply(form("clock"))
+        return [t.apply(form("extract_field"), time, t.constant(position), t.constant(length))]
+    if field % 64 not in _PLACE_REGISTERS[t.chip.name]:
+        raise Invalid(f"the simulator has no hardware register {field % 64} on {t.chip.name}")
+    return [ZERO]
 
 
 @intrinsic("amdgcn.s.setreg", "void <- # i32")
