@@ -86,7 +86,7 @@ def build(extension: Extension, workspace: Path) -> dict[Path, str]:
         objects = dict(zip(sources, pool.map(compile_one, sources), strict=True))
 
     library = folder / Path(extension.file).name
-    system = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else ["-ldl"]
+    system = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else ["-ldl", "-lrt"]
     system += _words("LDFLAGS")
     inputs = [objects[source] for source in sources if native / "standalone" not in source.parents]
     subprocess.run([*compiler, "-shared", *inputs, *system, "-o", library], check=True)

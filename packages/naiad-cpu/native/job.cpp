@@ -79,6 +79,19 @@ class Unlocked {
   Host& host_;
 };
 
+class Watched {
+ public:
+  explicit Watched(const NaiadWatcher* watcher) : watcher_(watcher) {
+    if (watcher_) watcher_->enter(watcher_, this);
+  }
+  ~Watched() {
+    if (watcher_) watcher_->leave(watcher_);
+  }
+
+ private:
+  const NaiadWatcher* watcher_;
+};
+
 }  // namespace
 
 Job::Job(Kernel& kernel, const NaiadLaunch& launch, Host& host)
@@ -159,6 +172,7 @@ void Job::take_programs(int number) {
                 launched_here};
   try {
     const Arena arena(kernel_.arena_bytes);
+    const Watched watched(launch_.watcher);
     if (threads_ == 1) {
       run_programs(thread, arena.data(), 0, programs_);
       return;

@@ -16,6 +16,13 @@ typedef struct {
   uint64_t begin, end;
 } NaiadArgument;
 
+// Each host thread that runs programs of a launch calls `enter` before and `leave` after them.
+// `stack` is an address in a frame that lies above theirs.
+typedef struct NaiadWatcher {
+  void (*enter)(const struct NaiadWatcher *self, const void *stack);
+  void (*leave)(const struct NaiadWatcher *self);
+} NaiadWatcher;
+
 typedef struct {
   const NaiadArgument *arguments;
   uint32_t argument_count;
@@ -24,6 +31,7 @@ typedef struct {
   // Where `has_stream` is 0, a GPU backend uses the device's current stream.
   int32_t has_stream;
   void *stream;
+  const NaiadWatcher *watcher;  // Usually null.
 } NaiadLaunch;
 
 typedef struct {

@@ -117,7 +117,7 @@ NaiadStatus naiad_cpu_launch(NaiadKernel* kernel, const NaiadCall* call, const u
           may_have_bounds ? bounded(words[i], *call) : NaiadArgument{words[i], 0, UINT64_MAX};
     }
     const auto count = static_cast<uint32_t>(arguments.size());
-    const NaiadLaunch launch{arguments.data(), count, {grid[0], grid[1], grid[2]}, 0, 0, nullptr};
+    const NaiadLaunch launch{arguments.data(), count, {grid[0], grid[1], grid[2]}, 0, 0, {}, {}};
     CallerHost host(*kernel, call);
     Job(state_of(*kernel), launch, host).run();
     return NAIAD_SUCCESS;

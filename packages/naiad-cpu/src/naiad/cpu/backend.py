@@ -78,11 +78,16 @@ class CPUBackend(BaseBackend):
         from naiad.cpu.lowering import lower_function
         from naiad.cpu.preparing import prepare
         from naiad.llvm.libraries import require_definitions
+        from naiad.llvm.lines import LineTable, NumberedLines
         from naiad.llvm.loading import process_defines
 
         function, features = clone(function), self.processor.features
         merged_programs = prepare(function, features, reorder_float_sums=options.enable_fp_fusion)
-        lowered = lower_function(function, features, options.enable_asan, line_info)
+        lines = LineTable(function, line_info)
+        if options.instrumentation_mode and not line_info:
+            lines = NumberedLines(function)
+            metadata["call_chains"] = lines.call_chains
+        lowered = lower_function(function, features, options.enable_asan, lines)
         metadata.update(
             processor=self.target.arch,
             arena_bytes=lowered.arena_bytes,

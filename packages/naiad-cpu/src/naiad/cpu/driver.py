@@ -24,8 +24,10 @@ class LoadedKernel:
                 f"instructions that this machine's {host_target().cpu} lacks"
             )
         self._code = LoadedObject(binary, [abi.ENTRY])
+        #: Where the code starts.
+        self.address = self._code.address(abi.ENTRY)
         self._kernel = _native.Kernel(
-            address=self._code.address(abi.ENTRY),
+            address=self.address,
             arena_bytes=metadata["arena_bytes"],
             work=metadata["work"],
             sites=len(metadata["sites"]),

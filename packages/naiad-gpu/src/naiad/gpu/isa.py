@@ -95,6 +95,10 @@ class Isa(ABC):
     @abstractmethod
     def clock(self, e: WordEmitter) -> Reg: ...
 
+    def pin_schedule(self, e: WordEmitter) -> None:
+        """Keep the scheduler from moving instructions across this point, where one can."""
+        raise NotImplementedError
+
     @abstractmethod
     def barrier(self, e: WordEmitter) -> None:
         """Wait for the program's threads, and see their accesses to memory."""

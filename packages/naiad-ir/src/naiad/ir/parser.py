@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
+from naiad.ir import logs  # noqa: F401 - it declares ops
 from naiad.ir.core import OPS, Facts, Function, IRError, Op, Region, Role, Value
 from naiad.ir.errors import CompilationError
 from naiad.ir.location import UNKNOWN_LOCATION, Location

@@ -22,3 +22,5 @@ class Options:
     #: What `tl.target_info` reports: an object with `backend`, `arch` and `warp_size`.
     target: Any = None
     num_warps: int = 4
+    #: How a profiler wants the kernel instrumented. Its scopes emit nothing if this is empty.
+    instrumentation_mode: str = ""

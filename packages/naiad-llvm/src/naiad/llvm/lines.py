@@ -12,6 +12,8 @@ _LAST_COLUMN = 0xFFFF
 
 
 class LineTable:
+    _emission = "DebugDirectivesOnly"
+
     def __init__(self, function: Function, enabled: bool) -> None:
         self._nodes: dict[str, str] = {}
         self._annotations: dict[Location, str] = {}
@@ -22,7 +24,7 @@ class LineTable:
             file, line = self._file(function.location.file), function.location.line
             self._unit = self._node(
                 f'distinct !DICompileUnit(language: DW_LANG_C, file: {file}, producer: "naiad", '
-                "isOptimized: true, emissionKind: DebugDirectivesOnly)"
+                f"isOptimized: true, emissionKind: {self._emission})"
             )
             self._scope = self._node(
                 f"distinct !DISubprogram(name: {quoted(function.name)}, scope: {file}, "
@@ -55,3 +57,22 @@ class LineTable:
 
     def _node(self, text: str) -> str:
         return self._nodes.setdefault(text, f"!{len(self._nodes)}")
+
+
+class NumberedLines(LineTable):
+    """Lines for an object file, where a column numbers the chain of calls that was inlined."""
+
+    _emission = "LineTablesOnly"
+
+    def __init__(self, function: Function) -> None:
+        super().__init__(function, enabled=True)
+        #: For columns 1 and up: the file, line and function of each frame, innermost first.
+        self.call_chains: list[tuple[tuple[str, int, str], ...]] = []
+        self._numbers: dict[object, int] = {}
+
+    def annotation(self, location: Location) -> str:
+        chain = tuple((frame.file, frame.line, frame.function) for frame in location.frames())
+        if chain not in self._numbers:
+            self._numbers[chain] = len(self.call_chains)
+            self.call_chains.append(chain)
+        return super().annotation(Location(location.file, location.line, self._numbers[chain]))

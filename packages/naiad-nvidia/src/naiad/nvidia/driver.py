@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -101,6 +101,13 @@ class CudaDriver(DriverBase):
         self, call: Callable[[], object], count: int, prepare: Callable[[], object]
     ) -> list[float]:
         return tuning.time_calls(self._devices, call, count, prepare)
+
+    def synchronize(self, device: int) -> None:
+        with self._devices.context(device):
+            self._devices.cuda.call("cuCtxSynchronize")
+
+    def borrow_memory(self, size: int, device: int) -> AbstractContextManager[int]:
+        return tuning.borrow_memory(self._devices, size, device)
 
     def copy_memory(self, target: int, source: int, size: int, device: int) -> None:
         devices = self._devices

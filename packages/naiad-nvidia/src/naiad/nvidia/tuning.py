@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import weakref
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 from naiad.ir.errors import NaiadError
 from naiad.nvidia.devices import Devices
@@ -48,6 +48,21 @@ def time_calls(
             cuda.call("cuStreamSynchronize", stream)
             durations += (cuda.get("cuEventElapsedTime", start, end) for start, end in batch)
     return durations
+
+
+@contextmanager
+def borrow_memory(devices: Devices, size: int, device: int) -> Iterator[int]:
+    _refuse_capture(devices, device)
+    stream, words = devices.stream(device), size // 4 + 1
+    with devices.context(device):
+        address = devices.cuda.get("cuMemAlloc", 4 * words)
+    try:
+        with devices.context(device):
+            devices.cuda.call("cuMemsetD32Async", address, 0, words, stream)
+            devices.cuda.call("cuStreamSynchronize", stream)
+        yield address
+    finally:
+        _free(devices, device, stream, address)
 
 
 class SavedMemory:

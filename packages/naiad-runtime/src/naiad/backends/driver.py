@@ -5,8 +5,8 @@ from __future__ import annotations
 import ctypes
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, ClassVar, Protocol, Self
 
 from naiad.backends.compiler import GPUTarget
@@ -94,6 +94,15 @@ class DriverBase(ABC):
             call()
             durations.append((time.perf_counter() - start) * 1e3)
         return durations
+
+    def synchronize(self, device: int) -> None:
+        """Wait for the work on all streams of the device."""
+
+    @contextmanager
+    def borrow_memory(self, size: int, device: int) -> Iterator[int]:
+        """The address of zeroed memory on the device, aligned to 16 bytes or more, for a while."""
+        memory = ctypes.create_string_buffer(size + 64)
+        yield ctypes.addressof(memory) + -ctypes.addressof(memory) % 64
 
     def copy_memory(self, target: int, source: int, size: int, device: int) -> None:
         """Copy between the host and the device, after the work that is queued, and wait."""

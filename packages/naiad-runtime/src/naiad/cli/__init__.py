@@ -14,7 +14,7 @@ from naiad.cli.versions import naiad_versions
 _Command = Callable[[list[str]], int]
 
 #: Where the subcommands of optional packages come from, to tell a user what to install.
-_PROVIDERS = {"run": "naiad-compat"}
+_PROVIDERS = {"profile": "naiad-profiler", "run": "naiad-compat", "view": "naiad-profiler"}
 
 
 def main(arguments: list[str] | None = None) -> int:

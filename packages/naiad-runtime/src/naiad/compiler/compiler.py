@@ -18,7 +18,7 @@ from naiad.compiler.compiled import CompiledKernel, LazyDict
 from naiad.compiler.idle_knobs import warn_of_idle_knobs
 from naiad.compiler.source import ASTSource, IRSource, Source
 from naiad.ir.errors import CompilationError
-from naiad.runtime import locks
+from naiad.runtime import locks, profiling
 from naiad.runtime.cache import (
     Entry,
     FileCacheManager,
@@ -109,6 +109,8 @@ def get_cache_key(src: Source, backend: BaseBackend, options: Options) -> str:
         settings.use_ir_loc and (settings.use_ir_loc, knobs.cache.dir),
     )
     compiler = triton_key(), backend.hash()
+    if options.instrumentation_mode:
+        contents.append(profiling.profiler().version())
     return digest(_request_key(src, backend, options), compiler, contents, stored)
 
 

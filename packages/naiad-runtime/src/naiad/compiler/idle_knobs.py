@@ -17,7 +17,6 @@ class KnobWarning(RuntimeWarning):
 
 _UNSUPPORTED = {
     "compilation.dump_ir_extract_di_local_variables": "binaries describe no local variables",
-    "compilation.instrumentation_mode": "naiad has no instrumentation",
 }
 
 

@@ -13,6 +13,7 @@ from naiad.compiler.compiler import UnknownKeywordError, build
 from naiad.compiler.source import ALIAS_GROUP
 from naiad.frontend import MISSING
 from naiad.knobs.hooks import Hook
+from naiad.runtime import profiling
 from naiad.runtime._dispatch import Dispatcher
 from naiad.runtime.calls import Call, Choice, Parameter, check_launchable
 from naiad.runtime.driver import driver
@@ -99,7 +100,8 @@ class Runner:
             kernel = self._generalize(wide)
         check_launchable(kernel, call)
         loaded = kernel.load(on, call.device)
-        return Choice(kernel, loaded, loaded.entry, (), kernel.backend.divisibility)
+        choice = Choice(kernel, loaded, loaded.entry, (), kernel.backend.divisibility)
+        return profiling.probed(choice, call, on)
 
     def _check_types(self, call: Call) -> None:
         kernel = self.kernel
@@ -117,7 +119,8 @@ class Runner:
                     f"{kernel.name}(): argument '{list(kernel.src.signature)[path[0]]}' was compiled "
                     f"as {spelling}, got {actual}"
                 )
-        if len(call.slots) != len(kernel.metadata.argument_types):
+        hidden = getattr(kernel.metadata, "hidden_arguments", 0)
+        if len(call.slots) + hidden != len(kernel.metadata.argument_types):
             raise TypeError(f"{kernel.name}() is given a descriptor of another rank")
 
     def _has_source(self) -> bool:

@@ -14,6 +14,7 @@ from naiad.backends import BaseBackend, Options, Stage
 from naiad.ir.errors import InternalError, NaiadError
 from naiad.ir.origins import written_arguments
 from naiad.ir.passes import optimize
+from naiad.runtime import profiling
 from naiad.runtime.cache import write_atomically
 
 Result = ir.Function | str | bytes
@@ -38,15 +39,19 @@ class Product(NamedTuple):
     times: list[tuple[str, int]]
 
 
-def _make_ttir(options: Options, function: ir.Function, metadata: dict[str, Any]) -> ir.Function:
+def _make_ttir(
+    backend: BaseBackend, options: Options, function: ir.Function, metadata: dict[str, Any]
+) -> ir.Function:
     optimize(
         function, fuse_multiply_add=options.enable_fp_fusion, wide_offsets=options.wide_offsets
     )
+    if options.instrumentation_mode:
+        profiling.profiler().instrument(function, backend.target, options, metadata)
     return function
 
 
 def _list_stages(backend: BaseBackend, options: Options) -> dict[str, Stage]:
-    stages: dict[str, Stage] = {"ttir": partial(_make_ttir, options)}
+    stages: dict[str, Stage] = {"ttir": partial(_make_ttir, backend, options)}
     backend.add_stages(stages, options)
     if hook := knobs.runtime.add_stages_inspection_hook:
         hook(backend, stages, options, "triton", backend.target.arch)

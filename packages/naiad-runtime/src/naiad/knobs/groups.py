@@ -121,7 +121,7 @@ class compilation_knobs(base_knobs):
         "TRITON_ALLOW_NON_CONSTEXPR_GLOBALS", help="Let kernels read plain global values"
     )
     instrumentation_mode = env_str(
-        "TRITON_INSTRUMENTATION_MODE", "", "No effect: naiad has no instrumentation", latched=True
+        "TRITON_INSTRUMENTATION_MODE", "", "Mode to compile for; the profiler sets it", latched=True
     )
     workers = env_int(
         "NAIAD_COMPILE_WORKERS",

@@ -13,6 +13,7 @@ from naiad.frontend import MISSING, KernelFunction, constant_key
 from naiad.knobs.descriptors import changed
 from naiad.knobs.hooks import is_armed
 from naiad.language import constexpr, dtype
+from naiad.runtime import profiling
 from naiad.runtime.calls import ANYWHERE, HOST, SOME_GPU, Call, Slot
 from naiad.runtime.driver import driver
 from naiad.runtime.signatures import NUMBERS, element_name
@@ -103,6 +104,7 @@ def choose_place(kernel: str, tensors: list[tuple[str, int, int]]) -> int:
 def read_settings() -> tuple[str, bool]:
     """Text that changes whenever a launch might choose other code, and whether hooks are set."""
     state: list[object] = [driver.generation, id(knobs.runtime.add_stages_inspection_hook)]
+    state.append(profiling.is_watched)
     for group in knobs.all_groups().values():
         for name, knob in group.knob_descriptors.items():
             if knob.source(group) != "default":

@@ -11,7 +11,7 @@ from naiad.backends import BaseBackend, Options
 from naiad.compiler.compiled import CompiledKernel
 from naiad.compiler.compiler import Build, get_cache_key, make_backend
 from naiad.compiler.source import ASTSource
-from naiad.runtime import locks
+from naiad.runtime import locks, profiling
 from naiad.runtime._async_compile import FutureKernel, active_mode, resolved
 from naiad.runtime.calls import Call, Choice, check_launchable
 from naiad.runtime.driver import driver
@@ -31,18 +31,20 @@ def choose(kernel: JITFunction, call: Call) -> Choice | None:
     if kernel.is_interpreted:
         from naiad.runtime.interpreter import kernels
 
-        return kernels.choose(kernel, call)
+        return profiling.probed(kernels.choose(kernel, call), call, driver.for_place(call.place))
     bindings = kernel.dependencies().bindings
     found, place = _select(kernel, call, warmup=False)
     if (compiled := resolved(found)) is None:
         return None
     check_launchable(compiled, call)
-    loaded = compiled.load(driver.for_place(call.place), call.device)
+    on = driver.for_place(call.place)
+    loaded = compiled.load(on, call.device)
     # These fail once someone takes the kernel out of `device_caches`.
     device_key, caches, key = place
     guards = (kernel.device_caches, device_key, caches), (caches[0], key, compiled)
     divisibility = compiled.backend.divisibility
-    return Choice(compiled, loaded, loaded.entry, (*bindings, *guards), divisibility)
+    choice = Choice(compiled, loaded, loaded.entry, (*bindings, *guards), divisibility)
+    return profiling.probed(choice, call, on)
 
 
 def warm_up(kernel: JITFunction, call: Call) -> Any:

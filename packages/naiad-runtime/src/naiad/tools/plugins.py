@@ -4,6 +4,8 @@
 |---|---|
 | `alias` | A function that makes `import triton` give naiad |
 | `bitcode` | A module that reads LLVM libraries, as `naiad.llvm.libraries` does |
+| `profiler` | The module that `naiad.runtime.profiling` calls |
+| `sim.record` | `naiad.sim.record` |
 | `sass` | A function from a cubin and a kernel's name to its instructions |
 | `<backend>.c` | A subclass of `c_code.platforms.Platform` |
 | `<backend>.listing` | A subclass of `listing.Lister` |
@@ -19,7 +21,9 @@ from naiad.ir.errors import NaiadError
 _PROVIDERS = {
     "alias": "naiad-compat",
     "bitcode": "naiad-llvm",
+    "profiler": "naiad-profiler",
     "sass": "naiad-nvidia",
+    "sim": "naiad-sim",
     "cpu": "naiad-cpu",
     "cuda": "naiad-nvidia",
 }

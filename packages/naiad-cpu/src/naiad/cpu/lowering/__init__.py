@@ -8,7 +8,15 @@ from typing import Any
 from naiad.cpu import abi
 
 # Importing these registers their lowerings.
-from naiad.cpu.lowering import access, combining, control, dot, program, tiles  # noqa: F401
+from naiad.cpu.lowering import (  # noqa: F401
+    access,
+    combining,
+    control,
+    dot,
+    logs,
+    program,
+    tiles,
+)
 from naiad.cpu.lowering.buffers import from_stored, stored_type
 from naiad.cpu.lowering.context import ARENA, ARGUMENTS, THREAD, Context, granule_of
 from naiad.cpu.planning import make_plan
@@ -28,9 +36,8 @@ class Lowered:
 
 
 def lower_function(
-    function: Function, features: Features, strict_loads: bool, line_info: bool = False
+    function: Function, features: Features, strict_loads: bool, lines: LineTable
 ) -> Lowered:
-    lines = LineTable(function, line_info)
     cx = Context(make_plan(function, granule_of(features)), features, strict_loads, lines)
     for position, argument in enumerate(function.body.arguments):
         stored = cx.word(ARGUMENTS, position * abi.ARGUMENT_WORDS, stored_type(argument.element))

@@ -114,11 +114,21 @@ class _Planner:
         self.plan = Plan(self.timeline, self.costs, origins)
         self.reads: dict[Value, set[Read]] = defaultdict(set)
         self.yielded: set[Value] = set()
+        self.clocks = [self.timeline.time[o] for o in function.body.walk() if type(o) is ops.Clock]
         self.writes = [
             op
             for op in function.body.walk()
             if not op.regions and op.effects & (Effect.WRITE | Effect.ORDER)
         ]
+
+    def is_timed(self, op: Op, reads: set[Read]) -> bool:
+        """Whether a clock is read between arithmetic and a reader, which must then not do it."""
+        if not self.clocks or not isinstance(op, ops.Elementwise):
+            return False
+        now, last = self.timeline.time[op], max(read.time for read in reads)
+        matters = op.result.element.is_float or not self.costs.is_cheap(op.result)
+        following = next((clock for clock in self.clocks if clock > now), last)
+        return matters and following < last
 
     def read(self, value: Value | None, how: Read) -> None:
         if value and value.shape:
@@ -182,7 +192,7 @@ class _Planner:
                 self.reads[operand] |= reads
 
     def must_store(self, op: Op, value: Value, reads: set[Read]) -> bool:
-        if value in self.costs.too_deep or value in self.yielded:
+        if value in self.costs.too_deep or value in self.yielded or self.is_timed(op, reads):
             return True
         if any(read.need >= Need.STRIDED for read in reads):
             return True
@@ -203,7 +213,8 @@ class _Planner:
         around = {op for read in self.reads[value] for op in self.timeline.loops[read.time]}
         too_soon = any(self.timeline.time[op] == first for op in around)
         alone = value in self.yielded or value in self.costs.too_deep
-        if together and suits and not (alone or too_soon):
+        timed = any(now < clock < first for clock in self.clocks)
+        if together and suits and not (alone or too_soon or timed):
             self.plan.passengers[first].append(value)
             return first
         self.plan.stored.add(value)

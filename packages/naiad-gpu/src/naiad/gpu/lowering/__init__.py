@@ -11,6 +11,7 @@ from naiad.gpu.lowering import (  # noqa: F401 (they register their rules)
     dots,
     elementwise,
     exchanges,
+    logs,
     memory,
     printing,
     scans,
@@ -38,6 +39,7 @@ class Kernel(NamedTuple):
 def lower(function: Function, isa: Isa, line_info: bool = True) -> Kernel:
     """The kernel's parameters are the function's arguments. An `i1` is a byte."""
     program = check_schedule(function, isa)
+    shared_bytes = logs.place_logs(function, program.shared_bytes)
     t = Thread(function, isa, program.warps, line_info)
     parameters = []
     for position, argument in enumerate(function.body.arguments):
@@ -51,4 +53,4 @@ def lower(function: Function, isa: Isa, line_info: bool = True) -> Kernel:
     text = t.e.module_text(header + t.lines.subprogram) + t.lines.metadata()
     calls = (op for op in function.body.walk() if type(op) is ops.ExternCall)
     libraries = tuple(dict.fromkeys(op.library_path for op in calls if op.library_path))
-    return Kernel(text, program.shared_bytes, program.warps, libraries, t.e.needs_linking)
+    return Kernel(text, shared_bytes, program.warps, libraries, t.e.needs_linking)

@@ -14,7 +14,7 @@ from naiad.gpu.layouts.visits import all_registers, reading, writing
 from naiad.gpu.lowering.memory import vectors
 from naiad.gpu.lowering.thread import Thread, Tile, View, lowers
 from naiad.ir import Element, Value
-from naiad.llvm.emitter import const
+from naiad.llvm.emitter import Reg, const
 from naiad.llvm.formats import scalar_type
 
 _MEMORY = "@naiad$shared"
@@ -73,11 +73,15 @@ def write(t: Thread, value: Value, layout: Layout, tile: Tile) -> None:
         t.isa.store_shared(t.e, address(first), t.owns(layout), words, transfer.matrix_move)
 
 
+def shared_memory(t: Thread) -> Reg:
+    """The address at which the program's shared memory starts."""
+    t.e.declarations[_MEMORY] = _DECLARATION
+    return t.e.pure("i32", 1, f"ptrtoint ptr addrspace(3) {_MEMORY} to i32")
+
+
 @lowers(gpu.Allocate)
 def _allocate(t: Thread, op: gpu.Allocate) -> None:
-    t.e.declarations[_MEMORY] = _DECLARATION
-    memory = t.e.pure("i32", 1, f"ptrtoint ptr addrspace(3) {_MEMORY} to i32")
-    t.views[op.result] = View(t.e.binary("add", memory, op.offset), op.swizzle)
+    t.views[op.result] = View(t.e.binary("add", shared_memory(t), op.offset), op.swizzle)
 
 
 @lowers(gpu.Write)
