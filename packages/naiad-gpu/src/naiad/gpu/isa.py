@@ -13,7 +13,7 @@ from typing import NamedTuple
 from naiad.gpu import ops as gpu
 from naiad.gpu.emitter import WordEmitter
 from naiad.ir import Element, Location, Op, ops
-from naiad.llvm.emitter import Reg
+from naiad.llvm.emitter import Reg, const
 from naiad.llvm.features import Features
 
 #: The most that one thread moves with one instruction.
@@ -56,9 +56,32 @@ class MatrixMove(NamedTuple):
     most: int
 
 
+class Window(NamedTuple):
+    """A base address that all threads share. Unless `live` holds, no thread is enabled."""
+
+    start: Reg
+    live: Reg | None
+
+
 class Address(NamedTuple):
+    #: In a window this is an unsigned `i32`, below 2^32 - 2^16.
     base: Reg
     offset: int = 0
+    window: Window | None = None
+
+
+class Staging(NamedTuple):
+    """How a chip that lacks `copy` to any address fills its rings. See `passes.staging`."""
+
+    transposes: bool
+    #: What a lane moves in a direct copy. Zero if there are none.
+    direct_bytes: int
+    #: The sizes of element that are copied directly even if a dot reads them across their rows.
+    direct_crosswise: tuple[int, ...]
+    #: The bytes of all banks.
+    line_bytes: int
+    #: Whether warps take turns. With None they do if they can be staggered.
+    alternates: bool | None
 
 
 class Native(NamedTuple):
@@ -79,6 +102,15 @@ class Isa(ABC):
     least_copy_bytes: int
     matrix_loads: tuple[MatrixMove, ...] = ()
     matrix_stores: tuple[MatrixMove, ...] = ()
+    staging: Staging | None = None
+    #: Whether some accesses take a `Window`, and whether a small tensor's need no proven range.
+    has_windows: bool = False
+    trusts_small_tensors: bool = True
+
+    def registers_among(self, threads: int) -> int:
+        """The registers of each thread, in a program of that many."""
+        # The registers of a multiprocessor serve 256 threads at their full number.
+        return self.registers * 256 // max(threads, 256)
 
     # The program
 
@@ -153,7 +185,17 @@ class Isa(ABC):
         """Combine the values of all lanes, if one instruction does."""
         return None
 
+    def uniform(self, e: WordEmitter, value: Reg) -> Reg:
+        """The first lane's `i32`, which LLVM then knows to be the same in all."""
+        return self.shuffle(e, value, const(0, "i32"))
+
+    def prioritize(self, e: WordEmitter, high: bool) -> None:
+        """Set the warp's priority, if it has one, and let no instruction move across."""
+
     # Global memory
+
+    def takes_window(self, op: gpu.Spread) -> bool:
+        return False
 
     @abstractmethod
     def load(

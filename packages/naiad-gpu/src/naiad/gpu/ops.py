@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from naiad.ir import Effect, Element, Op, Pointer, Region, Shape, Type, Value, op, ops
-from naiad.ir.types import i32
+from naiad.ir.types import i1, i32, u32
 
 _CHANGES = Effect.WRITE | Effect.VISIBLE
 
@@ -40,6 +40,10 @@ class _Runs:
     vector: int = 1
     #: Whether the pointer is a `select` on a scalar, and the runs hold only if that is true.
     guarded: bool = False
+    #: An axis along which each thread takes neighbours too, to write them as vectors.
+    across: int | None = None
+    #: Whether a copy puts its elements into the slot in memory's order, whatever the swizzle.
+    direct: bool = False
 
 
 class Spread(_Runs, ops.Access):
@@ -74,6 +78,21 @@ class AtomicCompareSwap(Spread, ops.AtomicCompareSwap):
 @op("gpu.atomic_load", ops.AtomicLoad.own_effects)
 class AtomicLoad(Spread, ops.AtomicLoad):
     pass
+
+
+@op("gpu.window")
+class Window(Op):
+    """The addresses `offsets` bytes above `base`, for one access, which also needs `live` to hold."""
+
+    base: Value
+    offsets: Value
+    live: Value | None = None
+
+    def infer(self) -> Type:
+        self.require(self.base.element.is_pointer and not self.base.shape, "one base address")
+        self.require(self.offsets.element is u32, "u32 offsets")
+        self.require(not self.live or self.live.type == Type(i1), "one condition")
+        return self.offsets.type.with_element(self.base.element)
 
 
 def runs_in_owners(op: Op) -> bool:
@@ -247,6 +266,26 @@ def buffer_of(value: Value) -> Allocate | None:
 
 
 # Between threads
+
+
+@op("gpu.lag", Effect.ORDER | Effect.VISIBLE)
+class Lag(Op):
+    """A barrier in only half of the warps. The others meet it with their next one."""
+
+    later_half: bool
+
+    def infer(self) -> tuple[Type, ...]:
+        return ()
+
+
+@op("gpu.priority", Effect.VISIBLE)
+class Priority(Op):
+    """Whether this warp goes before the others that share its units."""
+
+    high: bool
+
+    def infer(self) -> tuple[Type, ...]:
+        return ()
 
 
 @op("gpu.exchange")

@@ -16,6 +16,7 @@ from naiad.gpu.lowering import (  # noqa: F401 (they register their rules)
     printing,
     scans,
     shared,
+    turns,
 )
 from naiad.gpu.lowering.checks import check_schedule
 from naiad.gpu.lowering.thread import Thread

@@ -55,6 +55,8 @@ class Demand:
             to_source, read = index_map(op), bits(self.bits[op.result] & op.result.type.size - 1)
             return [union(apply(to_source, bit) for bit in read)]
         wanted = [_ALL] * len(operands)
+        if type(op) is gpu.Window:
+            wanted[1] = self.bits[op.result]
         if isinstance(op, gpu.Spread):
             wanted[0] = ~contiguous_bits(op)
             if op.mask:

@@ -42,6 +42,8 @@ def _arithmetic(t: Thread, op: Op) -> Tile:
 @lowers(ops.ExternCall)
 def _extern(t: Thread, op: ops.ExternCall) -> Tile:
     operands, returns = [t.tiles[value] for value in op.arguments], scalar_type(op.returns)
+    if native := t.isa.native(op):
+        return {0: native.emit(t.e, ())[0]}
     return {
         key: t.e.call_library(op.symbol, returns, [tile[key] for tile in operands], op.pure)
         for key in t.registers(op.result)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from naiad.gpu import ops as gpu
 from naiad.gpu.emitter import word_types
-from naiad.gpu.isa import Address
+from naiad.gpu.isa import Address, Window
 from naiad.gpu.layouts.coalescing import vector_bits
 from naiad.gpu.layouts.linear import span, union
 from naiad.gpu.lowering.demand import contiguous_bits
@@ -27,11 +27,19 @@ class Vector(NamedTuple):
 def vectors(t: Thread, op: gpu.Spread, owner: Reg | None) -> Iterator[Vector]:
     within = vector_bits(op, t.layout(op.pointer))
     run, inner = contiguous_bits(op), span(within)
+    window, source = None, op.pointer.producer
+    if type(source) is gpu.Window:
+        window = Window(t.scalar(source.base), t.scalar(source.live) if source.live else None)
     for first in t.registers(op.pointer, ~union(within)):
         distance = (first & run) // (run & -run or 1) * op.element_bytes
-        address = Address(t.tiles[op.pointer][first & ~run], distance)
+        address = Address(t.tiles[op.pointer][first & ~run], distance, window)
         mask = t.tiles[op.mask][first] if op.mask else None
         yield Vector([first | key for key in inner], address, t.both(owner, mask))
+
+
+@lowers(gpu.Window)
+def _window(t: Thread, op: gpu.Window) -> Tile:
+    return t.tiles[op.offsets]
 
 
 @lowers(gpu.Load, gpu.AtomicLoad)

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from naiad.gpu import ops as gpu
 from naiad.gpu.emitter import word_types
 from naiad.gpu.isa import Address
-from naiad.gpu.layouts.linear import apply, span, union
+from naiad.gpu.layouts.coalescing import in_memory_order
+from naiad.gpu.layouts.linear import apply, inverse, span, union
 from naiad.gpu.layouts.registers import Layout
 from naiad.gpu.layouts.swizzles import plan_transfer, straight_bits
 from naiad.gpu.layouts.visits import all_registers, reading, writing
@@ -142,8 +143,11 @@ def _acquire(t: Thread, op: gpu.Acquire) -> None:
 
 @lowers(gpu.Copy)
 def _copy(t: Thread, op: gpu.Copy) -> None:
-    layout = t.layout(op.pointer)
-    address, owner = addresses(t, t.views[op.view], layout.threads), t.owns(layout)
+    layout, view = t.layout(op.pointer), t.views[op.view]
+    if op.direct:
+        places = inverse(in_memory_order(op.view.shape, op.axis), op.view.type.size)
+        view = View(view.start, tuple(place * op.element_bytes for place in places))
+    address, owner = addresses(t, view, layout.threads), t.owns(layout)
     for keys, source, mask in vectors(t, op, None):
         t.isa.copy(t.e, op, address(keys[0]), source, len(keys) * op.element_bytes, owner, mask)
 

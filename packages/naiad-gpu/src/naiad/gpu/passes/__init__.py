@@ -9,6 +9,7 @@ from naiad.gpu.layouts.registers import Threads
 from naiad.gpu.ops import Program
 from naiad.gpu.passes.accesses import describe_accesses
 from naiad.gpu.passes.allocation import allocate, choose_swizzles
+from naiad.gpu.passes.alternating import alternate_warps
 from naiad.gpu.passes.assignment import assign_layouts
 from naiad.gpu.passes.barriers import place_barriers
 from naiad.gpu.passes.expansion import expand
@@ -17,6 +18,8 @@ from naiad.gpu.passes.indexing import index_through_shared_memory
 from naiad.gpu.passes.overlapping import overlap_copies
 from naiad.gpu.passes.padding import pad
 from naiad.gpu.passes.pipelining import pipeline
+from naiad.gpu.passes.staging import load_early, plan_copies, stage_in_registers, swizzle_sources
+from naiad.gpu.passes.windows import open_windows
 from naiad.ir import Function, clone
 from naiad.ir.addresses import carry_offsets
 from naiad.ir.passes import eliminate_common_ops, eliminate_dead_code, hoist_invariants, run_pass
@@ -38,18 +41,25 @@ def passes(isa: Isa, num_warps: int, num_stages: int) -> list[Pass]:
         carry_offsets,
         _given(describe_accesses, isa=isa),
         eliminate_dead_code,
+        _given(plan_copies, isa=isa, threads=threads),
         # Before layouts, so that a tile in a ring can be read in whichever layout suits its user.
         _given(pipeline, isa=isa, num_stages=num_stages),
         hoist_invariants,
         eliminate_common_ops,
         # After hoisting, which would take the addresses of the rare path out of its branch.
         _given(branch_on_guards, threads=threads),
+        _given(swizzle_sources, isa=isa),
         eliminate_dead_code,
         _given(assign_layouts, isa=isa, threads=threads),
+        _given(stage_in_registers, isa=isa, threads=threads),
         _given(choose_swizzles, isa=isa, threads=threads),
         allocate,
         _given(place_barriers, threads=threads),
         _given(overlap_copies, isa=isa),
+        _given(load_early, isa=isa),
+        _given(alternate_warps, isa=isa, threads=threads),
+        # Last, because barriers follow from what is known of the pointers.
+        _given(open_windows, isa=isa, threads=threads),
     ]
 
 

@@ -28,7 +28,7 @@ def choose_swizzles(function: Function, isa: Isa, threads: Threads) -> None:
         for view, visit in visits_of(op, isa, threads):
             visits[gpu.buffer_of(view)].append(_seen_from_buffer(view, visit))
     for op in function.body.walk():
-        if type(op) is gpu.Allocate:
+        if type(op) is gpu.Allocate and not op.swizzle:
             distinct = tuple(dict.fromkeys(visits[op]))
             op.swizzle = choose_swizzle(op.result.type.size, op.element.bytes, distinct)
 

@@ -169,8 +169,9 @@ class _Assigner:
     def dot(self, op: ops.Dot, layout: Layout) -> None:
         product = Product(op, self.isa.matrix_instruction(op))
         held = self.solver.layout_of(op.a)
-        if held and op.a.element.bits == 32 and op.a not in self.deferred:
-            # With one element to a register, any order of the inner axis is as easy to load.
+        # With one element to a register, or no matrix loads, any order of the inner axis will do.
+        any_order = op.a.element.bits == 32 or not self.isa.matrix_loads
+        if held and any_order and op.a not in self.deferred:
             product.follow(held)
             if product.operand_layouts(layout)[0] != held:
                 product = Product(op, product.instruction)
@@ -230,8 +231,7 @@ class _Assigner:
             for op in loop.body.walk()
             if type(op) is ops.Dot and op.acc.producer in self.solver.flexible
         ]
-        # The registers of a multiprocessor serve 256 threads at their full number.
-        available = self.isa.registers * 256 // max(self.threads.count, 256)
+        available = self.isa.registers_among(self.threads.count)
         return available - _WORKING_REGISTERS - carried - sum(fresh)
 
 

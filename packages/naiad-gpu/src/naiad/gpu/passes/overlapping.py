@@ -14,6 +14,8 @@ from naiad.ir import Effect, Function, Op, Region, ops
 
 
 def overlap_copies(function: Function, isa: Isa) -> None:
+    if isa.staging:
+        return
     for loop in [op for op in function.body.walk() if type(op) is ops.For]:
         members = loop.body.ops
         started: list[Op] = []

@@ -44,7 +44,9 @@ def pipeline(function: Function, isa: Isa, num_stages: int) -> None:
         if type(op) is not ops.For or op not in plans:
             return None
         stages = num_stages if op.num_stages is None else op.num_stages
-        return _Pipeline(op, *plans[op], slots=stages - 1).build(b) if stages > 1 else None
+        # Registers make up the last stage of other copies.
+        slots = stages - 1 + any(load.direct for load in plans[op][0])
+        return _Pipeline(op, *plans[op], slots=slots).build(b) if stages > 1 else None
 
     if plans:
         rewrite(function.body, rule)

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 
 from naiad.gpu import ops as gpu
 from naiad.gpu.isa import Isa
-from naiad.gpu.layouts.coalescing import blocked, stretch
+from naiad.gpu.layouts.coalescing import blocked, crosswise, stretch
 from naiad.gpu.layouts.moves import MOVES, result_layout, source_layout
 from naiad.gpu.layouts.products import Product
 from naiad.gpu.layouts.registers import Layout, Threads
@@ -147,6 +147,8 @@ class Solver:
         return blocked(self.threads, shape, len(shape) - 1, _DEFAULT_VECTOR)
 
     def _coalesced(self, access: gpu.Spread) -> Layout:
+        if access.across is not None and access.vector > 1:
+            return crosswise(self.threads, access, access.across)
         least = self.isa.least_copy_bytes if type(access) is gpu.Copy else 1
         least = max(least // access.element_bytes, 1)
         return blocked(self.threads, access.pointer.shape, access.axis, access.vector, least)
