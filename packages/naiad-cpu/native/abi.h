@@ -59,7 +59,7 @@ struct Services {
   int64_t (*fault)(Thread*, Fault, int64_t site, int64_t origin, int64_t address);
   int64_t (*poll)(Thread*);
   int64_t (*print)(Thread*, int64_t site, const int64_t* tiles, int64_t count);
-  int64_t (*sort)(Thread*, uint64_t* keys, int64_t rows, int64_t columns);
+  int64_t (*sort)(Thread*, uint64_t* keys, int64_t rows, int64_t columns, int64_t least);
 };
 
 class Job;

@@ -5,6 +5,7 @@
 
 #include "access.h"
 #include "kernel.h"
+#include "sorting.h"
 #include "threads.h"
 
 namespace naiad {
@@ -57,10 +58,7 @@ constexpr Services kServices{
     [](Thread* thread, int64_t site, const int64_t* tiles, int64_t count) {
       return thread->job->print(*thread, site, tiles, count);
     },
-    [](Thread*, uint64_t* keys, int64_t rows, int64_t columns) {
-      for (int64_t row = 0; row < rows; ++row, keys += columns) std::sort(keys, keys + columns);
-      return int64_t{0};
-    },
+    sort_keys,
 };
 
 // Makes the stores that bypassed the caches visible to other threads.

@@ -170,3 +170,20 @@ def test_products_of_bytes_over_their_whole_range(dtype, height):
     c = np.empty((height, 128), np.int32)
     byte_products[(1,)](a, b, c, height)
     np.testing.assert_array_equal(c, a.astype(np.int32) @ b.astype(np.int32))
+
+
+@naiad.jit
+def best(x, out, K: tl.constexpr, WHOLE: tl.constexpr):
+    rows = tl.arange(0, 4)[:, None] * 64
+    v = tl.load(x + rows + tl.arange(0, 64))
+    tl.store(out + rows + tl.arange(0, K), tl.topk(v, K))
+    if WHOLE:
+        tl.store(out + rows + tl.arange(0, 64), tl.sort(v, descending=True))
+
+
+@pytest.mark.parametrize("k,whole", [(1, False), (8, False), (32, False), (8, True)])
+def test_a_sort_is_complete_as_far_as_it_is_read(k, whole):
+    x, out = RANDOM.integers(-30, 30, (4, 64)).astype(np.float32), np.zeros((4, 64), np.float32)
+    best[(1,)](x, out, k, whole)
+    read = 64 if whole else k
+    np.testing.assert_array_equal(out[:, :read], -np.sort(-x)[:, :read])

@@ -37,3 +37,14 @@ class PackedDot(Op):
     def infer(self) -> Type:
         self.require(self.a.element == self.panels.element, "operands of one type")
         return self.acc.type
+
+
+@op("cpu.sort")
+class SortKeys(Op):
+    """Put the `least` lowest `u64` keys of each row at its start, in order."""
+
+    source: Value
+    least: int
+
+    def infer(self) -> Type:
+        return self.source.type

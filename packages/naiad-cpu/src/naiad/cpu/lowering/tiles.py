@@ -11,6 +11,7 @@ from naiad.cpu.lowering.context import Context, lower
 from naiad.cpu.lowering.copies import transpose_tile
 from naiad.cpu.lowering.formulas import Pass, Reader, copy_into
 from naiad.cpu.lowering.guards import MeasuredBox
+from naiad.cpu.ops import SortKeys
 from naiad.cpu.planning.costs import is_formula
 from naiad.cpu.planning.tails import row_axis
 from naiad.ir import Op, Value, ops
@@ -195,9 +196,9 @@ def _histogram(op: ops.Histogram, cx: Context) -> None:
 
 
 @lower.register
-def _sort(op: ops.Sort, cx: Context) -> None:
+def _sort(op: SortKeys, cx: Context) -> None:
     keys, columns = cx.allocate(op.result), op.source.shape[-1]
     copy_into(cx, keys, op.source)
     cx.work += 64 * op.source.type.size
     rows = op.source.type.size // columns
-    cx.serve(ThreadWord.SORT, keys.base, const(rows), const(columns), may_stop=False)
+    cx.serve(ThreadWord.SORT, keys.base, *map(const, (rows, columns, op.least)), may_stop=False)

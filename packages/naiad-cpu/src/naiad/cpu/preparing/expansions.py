@@ -1,5 +1,9 @@
 """Spells out ops in terms of simpler ones, so that each needs only one lowering."""
 
+from collections import defaultdict
+from functools import partial
+
+from naiad.cpu.ops import SortKeys
 from naiad.ir import Builder, Function, Number, Op, Type, Value, new_region, ops
 from naiad.ir.addresses import uniform_scalar
 from naiad.ir.rewriting import rewrite
@@ -22,10 +26,23 @@ def drop_promises(function: Function) -> None:
 
 def expand(function: Function) -> None:
     """Afterwards a load's `other` is uniform, an assertion is scalar, and a sort is of `u64` keys."""
-    rewrite(function.body, _expand)
+    rewrite(function.body, partial(_expand, _lengths_read(function)))
 
 
-def _expand(op: Op, b: Builder) -> Value | None:
+def _lengths_read(function: Function) -> dict[Value, int]:
+    """How much of each row of a sorted tile is read. `tl.topk` reads only the start."""
+    lengths: dict[Value, int] = defaultdict(int)
+    for op in function.body.walk():
+        for value in [*op.operands, *(v for region in op.regions for v in region.yields)]:
+            if type(value.producer) is ops.Sort:
+                length = value.shape[-1]
+                if type(op) is ops.Slice and op.axis == len(value.shape) - 1:
+                    length = op.start + op.size
+                lengths[value] = max(lengths[value], length)
+    return lengths
+
+
+def _expand(lengths_read: dict[Value, int], op: Op, b: Builder) -> Value | None:
     match op:
         case ops.Load(mask=None):
             op.other = None
@@ -38,7 +55,7 @@ def _expand(op: Op, b: Builder) -> Value | None:
         case ops.Sort(source=source):
             keys = _sort_keys(b, source)
             flip = b.constant(-1 if op.descending else 0, u64, source.shape)
-            keys = b.emit(ops.Sort(b.binary("xor", keys, flip)))
+            keys = b.emit(SortKeys(b.binary("xor", keys, flip), lengths_read[op.result]))
             return _from_sort_keys(b, b.binary("xor", keys, flip), source.type)
     return None
 
