@@ -33,7 +33,13 @@ def compile_kernel(request: dict[str, Any]) -> dict[str, Any]:
     target = GPUTarget("cuda", request["arch"], 32)
     compiled = triton.compile(source, target=target, options=request["options"])
     metadata = compiled.metadata
-    return {"ptx": compiled.asm["ptx"], "shared": metadata.shared, "warps": metadata.num_warps}
+    return {
+        "ptx": compiled.asm["ptx"],
+        "shared": metadata.shared,
+        "warps": metadata.num_warps,
+        "scratch": metadata.global_scratch_size,
+        "descriptors": metadata.tensordesc_meta,
+    }
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ import pytest
 
 from bench.rivals import install_triton
 from naiad import sim
+from naiad.sim import tensor_maps
 
 FOLDER = Path(__file__).parent
 OPTIONS = ("num_warps", "num_stages", "debug", "enable_fp_fusion", "launch_cooperative_grid")
@@ -35,17 +36,46 @@ def pytest_configure(config):
 
 
 @dataclass(frozen=True)
+class Descriptor:
+    """A tensor descriptor that the host makes."""
+
+    array: np.ndarray
+    block: tuple
+    nan_fill: bool = False
+
+    def parameters(self, described):
+        """The tensor map that Triton asks for, then the shape and the strides."""
+        array = self.array
+        tensor_map = sim.tensor_map(
+            array.ctypes.data,
+            tensor_maps.ELEMENTS[described["elem_type"]],
+            array.shape[::-1],
+            array.strides[-2::-1],
+            described["block_size"][::-1],
+            swizzle=described["swizzle"] and 16 << described["swizzle"],
+            nan_fill=self.nan_fill,
+        )
+        return [tensor_map, *array.shape, *(step // array.itemsize for step in array.strides)]
+
+
+@dataclass(frozen=True)
 class Compiled:
     ptx: str
     shared: int
     warps: int
+    scratch: int
+    descriptors: list
     arguments: tuple
     cooperative: bool
 
     def run(self, grid):
         kernel = sim.load_ptx(self.ptx).kernel()
-        # Triton adds two pointers to scratch memory, which these kernels do not use.
-        arguments = [*self.arguments, 0, 0]
+        arguments, described = [], iter(self.descriptors)
+        for each in self.arguments:
+            arguments += each.parameters(next(described)) if type(each) is Descriptor else [each]
+        scratch = np.zeros(self.scratch * np.prod(grid) + 128, np.uint8)
+        # Triton adds a pointer to scratch memory, and one for its profiler.
+        arguments += [scratch[-scratch.ctypes.data % 128 :], 0]
         options = {"shared_bytes": self.shared, "cooperative": self.cooperative}
         return kernel.run(grid, 32 * self.warps, *arguments, **options)
 
@@ -54,6 +84,8 @@ class Compiled:
 
 
 class Triton:
+    descriptor = Descriptor
+
     def __init__(self, worker):
         self._worker = worker
 
@@ -84,6 +116,8 @@ class Triton:
 
 
 def spelling(argument):
+    if isinstance(argument, Descriptor):
+        return f"tensordesc<{ELEMENTS[argument.array.dtype.name]}{list(argument.block)}>"
     if isinstance(argument, np.ndarray):
         return f"*{ELEMENTS[argument.dtype.name]}"
     return "fp32" if isinstance(argument, float) else "i32"

@@ -47,6 +47,23 @@ enum class Kind : std::uint8_t {
   CommitCopies,
   WaitCopies,  // until at most `immediate` groups are pending
   Fence,
+  // The work of `AsyncUnits`, whose files describe the operands.
+  ProxyFence,
+  AcquireTensorMap,
+  InitialiseBarrier,
+  ArriveAtBarrier,
+  ArriveAfterCopies,
+  TestBarrier,
+  BulkLoad,
+  BulkStore,
+  CommitBulk,
+  WaitBulk,
+  FenceProducts,
+  StartProduct,
+  CommitProducts,
+  WaitProducts,
+  SetRegisters,
+  // Control.
   Branch,    // to `immediate`
   BranchTo,  // to sources[0]
   Exit,
@@ -57,6 +74,10 @@ enum class Kind : std::uint8_t {
   Clock,
   HostCall,  // results = the host's function number `immediate` of the sources
 };
+
+constexpr bool is_asynchronous(Kind kind) {
+  return kind >= Kind::ProxyFence && kind <= Kind::SetRegisters;
+}
 
 // Where one element of a matrix lives: a bit position in one lane of one of its registers.
 struct Place {
@@ -92,6 +113,8 @@ struct Form {
   bool strong = false, acquire = false, release = false;  // strong accesses never race
   unsigned pointer_sources = 0;  // the sources whose argument bounds the result inherits
   bool selects = false;          // the result is one of the first two sources, by the third
+  bool moves = false;            // the results are the sources' bits
+  std::string reduction;         // of a bulk store, whose type may be known only when it runs
   Placement placement;
   std::shared_ptr<const MatrixProduct> product;
 };
@@ -149,6 +172,7 @@ struct Code {
   std::vector<std::pair<Register, Word>> constants;
   std::vector<std::pair<Register, Preset>> presets;
   std::vector<std::shared_ptr<const Form>> forms;  // keeps the instructions' forms alive
+  bool asynchronous = false;                       // some instruction is
   bool lockstep = false;              // no lane of a warp runs on while another is in a loop
   bool barriers_need_fences = false;  // a barrier orders only what came before a releasing fence
   int banks = 32;                     // of shared memory, at most 64
@@ -165,6 +189,11 @@ const Operations& float_operations();
 const Operations& warp_operations();
 const Operations& lane_permutations();
 const Operations& library_operations();
+
+// A matrix from an instruction's sources, and sums of the form's type into its results.
+void gather(const Operands& operands, const Placement& placement, const Type& type,
+            std::vector<double>& matrix);
+void scatter(const Operands& operands, const Placement& placement, const std::vector<double>& sums);
 
 template <LaneFunction function>
 void run_lanes(const Operands& operands) {

@@ -3,7 +3,7 @@
 // Lanes that branch apart form groups. The group at the lowest address runs first and merges with
 // any that it reaches, which reconverges structured code. A group that loops after polling memory,
 // or for too long, lets the others run, so a lane can wait for another lane of its own warp.
-#include "machine.hpp"
+#include "asynchronous.hpp"
 
 namespace naiad::sim {
 namespace {
@@ -57,7 +57,7 @@ void Warp::place(Group group) {
 bool Program::run_warp(Warp& warp) {
   bool ran = false;
   std::int64_t budget = kInstructionsInTurn;
-  warp.polled = false;
+  warp.polled = warp.stalled = false;
   for (Group& group : warp.groups)
     if (group.state == Group::Deferred) group.state = Group::Ready;
   while (true) {
@@ -89,6 +89,7 @@ void Program::run_group(Warp& warp, Group group, std::uint32_t stop, std::int64_
     const Kind kind = step.form.kind;
     if (instruction.members && kind != Kind::WarpBarrier && !converged(step, lanes))
       return warp.groups.push_back({lanes, pc, Group::Converging});
+    if (async_ && !async_->admit(step)) return warp.place({lanes, pc, Group::Deferred});
     ++device_.outcome.counts[pc].instructions;
     ++device_.ticks;
     --budget;
@@ -154,6 +155,7 @@ void Program::execute(const Step& step, Mask lanes) {
   Warp& warp = step.warp;
   if (step.form.kind == Kind::Compute) return compute(step, lanes);
   if (!step.active) return;
+  if (is_asynchronous(step.form.kind)) return async_->execute(step);
   switch (step.form.kind) {
     case Kind::Load:
       return load(step);

@@ -32,6 +32,21 @@ enum class Problem : std::uint8_t {
   Divergence,
   BadOperand,
   Trap,
+  RegisterInFlight,
+  MissingProductFence,
+  MissingProxyFence,
+  MissingTensorMapFence,
+  GroupDivergence,
+  ReadBeforeBarrier,
+  EarlyReuse,
+  UnfinishedCopy,
+  WrongPhase,
+  PhaseOverrun,
+  EndlessPhase,
+  ByteCount,
+  BadBarrier,
+  BadTensorMap,
+  BadCopy,
 };
 
 // An instruction as one thread ran it.
@@ -50,6 +65,7 @@ struct Finding {
   Word address = 0;
   int size = 0;
   int range = -1;
+  std::string detail = {};
 };
 
 struct Counts {

@@ -20,6 +20,14 @@ using Doubt = std::uint32_t;  // an index into Program::doubts_; 0 for a reliabl
 constexpr Doubt kNeverWritten = ~Doubt(0);
 constexpr std::uint8_t kPoison = 0xff;  // NaN in every float format
 
+class AsyncUnits;
+
+// Large numbers of either sign, so that neither a minimum nor a maximum hides them all.
+inline std::uint8_t twin_of(std::uint8_t value, Word address) {
+  std::uint8_t twin = __builtin_parityll(address >> 2) ? 0xfa : 0x7a;
+  return twin == value ? 0x55 : twin;
+}
+
 // What is shared by all the programs of a launch.
 class Device {
  public:
@@ -82,6 +90,7 @@ struct Warp {
   Mask alive = 0;
   std::vector<Group> groups;
   bool polled = false;
+  bool stalled = false;  // in this turn, it has found that it must wait for asynchronous work
   Clock clock;
   std::vector<std::deque<AsyncCopy>> copies;  // of each lane, oldest first
   std::vector<std::uint32_t> committed_groups;
@@ -128,6 +137,7 @@ struct Step {
 class Program {
  public:
   explicit Program(Device& device);
+  ~Program();
   void start(Dimensions id);
   // Gives each warp a turn. Throws a Finding.
   void run_round();
@@ -137,6 +147,8 @@ class Program {
   Finding stuck(Problem problem) const;
 
  private:
+  friend class AsyncUnits;
+
   struct Barrier {
     std::array<Mask, kMaxWarps> waiting{};
     std::uint32_t expected = 0, warps = 0, votes = 0, pc = 0;
@@ -179,6 +191,7 @@ class Program {
   void copy_local(const Step& step);
   void copy_async(const Step& step);
   void wait_copies(const Step& step);
+  void land_copy(const Warp& warp, int lane, const AsyncCopy& copy);
 
   // memory.cpp
   std::pair<int, int> readable_part(const Step& step, int lane, Address address, int size);
@@ -217,6 +230,7 @@ class Program {
   std::pair<Word, Page*> last_page_;
   std::vector<Finding> doubts_;
   std::map<std::tuple<Problem, std::uint32_t, std::uint32_t>, Doubt> known_doubts_;
+  std::unique_ptr<AsyncUnits> async_;  // only for code that uses them
 };
 
 }  // namespace naiad::sim

@@ -1,5 +1,5 @@
 // One lane's reads and writes, with the checks on each byte.
-#include "machine.hpp"
+#include "asynchronous.hpp"
 
 namespace naiad::sim {
 namespace {
@@ -8,12 +8,6 @@ namespace {
 constexpr std::size_t kMaxPages = 32768;
 
 std::uint8_t* host(Word address) { return reinterpret_cast<std::uint8_t*>(address); }
-
-// Large numbers of either sign, so that neither a minimum nor a maximum hides them all.
-std::uint8_t twin_of(std::uint8_t value, Word address) {
-  std::uint8_t twin = __builtin_parityll(address >> 2) ? 0xfa : 0x7a;
-  return twin == value ? 0x55 : twin;
-}
 
 bool inside(Word offset, int size, Word total) {
   return offset <= total && Word(size) <= total - offset;
@@ -97,6 +91,7 @@ void Program::read_global(const Step& step, int lane, const Address& address, in
     }
     history[at].record_read(clock, access);
   }
+  if (async_) async_->check_read(step, lane, address, size, transfer);
 }
 
 void Program::read(const Step& step, int lane, const Address& address, int size,
@@ -135,6 +130,7 @@ void Program::read(const Step& step, int lane, const Address& address, int size,
     }
     if (shared) history->record_read(clock, access);
   }
+  if (shared && async_) async_->check_read(step, lane, address, size, transfer);
 }
 
 // Checks a write that changes the byte.
@@ -168,6 +164,7 @@ void Program::write(const Step& step, int lane, const Address& address, int size
       report_use(transfer.doubt, step, lane);
     History* history = global_history(address.offset);
     const bool changes = std::memcmp(host(address.offset), data, size) != 0;
+    if (async_) async_->check_write(step, lane, address, size, changes);
     for (int at = 0; at < size; ++at) {
       if (changes) check_write(step, lane, address, history[at]);
       history[at].record_write(clock, access, changes);
@@ -181,6 +178,7 @@ void Program::write(const Step& step, int lane, const Address& address, int size
   const Word start =
       address.offset + (shared ? 0 : Word(step.warp.thread(lane)) * code_.local_bytes);
   const bool differs = std::memcmp(&memory.data[start], data, size) != 0;
+  if (shared && async_) async_->check_write(step, lane, address, size, differs);
   for (int at = 0; at < size; ++at) {
     Scratch::Byte& state = memory.state[start + at];
     if (shared) {

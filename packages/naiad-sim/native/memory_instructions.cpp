@@ -1,5 +1,5 @@
 // Loads, stores, atomics and asynchronous copies of a whole warp, and the traffic they cause.
-#include "machine.hpp"
+#include "asynchronous.hpp"
 
 namespace naiad::sim {
 namespace {
@@ -255,6 +255,7 @@ void Program::copy_async(const Step& step) {
   Transfer transfer;
   each_lane(step.active, [&](int lane) {
     check_bounds(step, lane, to[lane], size, true);
+    if (async_) async_->check_write(step, lane, to[lane], size, true);
     AsyncCopy copy{
         step.pc, std::uint32_t(to[lane].offset), warp.committed_groups[lane], size, 0, {}, {}};
     if (reading >> lane & 1) {
@@ -291,17 +292,21 @@ void Program::wait_copies(const Step& step) {
     for (; !copies.empty(); copies.pop_front()) {
       const AsyncCopy& copy = copies.front();
       if (warp.committed_groups[lane] - copy.group <= step.instruction.immediate) break;
-      for (int at = 0; at < copy.size; ++at) {
-        Scratch::Byte& state = shared_.state[copy.destination + at];
-        History& history = shared_history_[copy.destination + at];
-        history.write = history.plain_write = warp.clock.access(copy.pc, lane, false);
-        shared_.data[copy.destination + at] = copy.data[at];
-        --state.copies_in_flight;
-        state.twin = copy.twin[at];
-        state.doubt = copy.twin[at] != copy.data[at] ? copy.doubt : 0;
-      }
+      land_copy(warp, lane, copy);
     }
   });
+}
+
+void Program::land_copy(const Warp& warp, int lane, const AsyncCopy& copy) {
+  for (int at = 0; at < copy.size; ++at) {
+    Scratch::Byte& state = shared_.state[copy.destination + at];
+    History& history = shared_history_[copy.destination + at];
+    history.write = history.plain_write = warp.clock.access(copy.pc, lane, false);
+    shared_.data[copy.destination + at] = copy.data[at];
+    --state.copies_in_flight;
+    state.twin = copy.twin[at];
+    state.doubt = copy.twin[at] != copy.data[at] ? copy.doubt : 0;
+  }
 }
 
 }  // namespace naiad::sim

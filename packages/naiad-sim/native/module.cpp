@@ -20,23 +20,77 @@ Enum named(const std::vector<std::string>& names, const std::string& name) {
 }
 
 // In the order of their enumerations.
-const std::vector<std::string> kKinds = {
-    "compute",      "load",           "store",        "atomic",        "load_matrix",
-    "store_matrix", "copy_local",     "copy_async",   "commit_copies", "wait_copies",
-    "fence",        "branch",         "branch_to",    "exit",          "trap",
-    "barrier",      "barrier_arrive", "warp_barrier", "clock",         "host_call"};
+const std::vector<std::string> kKinds = {"compute",
+                                         "load",
+                                         "store",
+                                         "atomic",
+                                         "load_matrix",
+                                         "store_matrix",
+                                         "copy_local",
+                                         "copy_async",
+                                         "commit_copies",
+                                         "wait_copies",
+                                         "fence",
+                                         "proxy_fence",
+                                         "acquire_tensor_map",
+                                         "initialise_barrier",
+                                         "arrive_at_barrier",
+                                         "arrive_after_copies",
+                                         "test_barrier",
+                                         "bulk_load",
+                                         "bulk_store",
+                                         "commit_bulk",
+                                         "wait_bulk",
+                                         "fence_products",
+                                         "start_product",
+                                         "commit_products",
+                                         "wait_products",
+                                         "set_registers",
+                                         "branch",
+                                         "branch_to",
+                                         "exit",
+                                         "trap",
+                                         "barrier",
+                                         "barrier_arrive",
+                                         "warp_barrier",
+                                         "clock",
+                                         "host_call"};
 const std::vector<std::string> kSpaces = {"generic", "global", "shared", "local", "parameter"};
 const std::vector<std::string> kRoundings = {"nearest_even", "nearest_away", "zero", "down", "up"};
 const std::vector<std::string> kPresets = {
     "thread_x", "thread_y",  "thread_z",  "block_x",   "block_y",
     "block_z",  "program_x", "program_y", "program_z", "grid_x",
     "grid_y",   "grid_z",    "lane",      "warp",      "dynamic_shared_bytes"};
-const std::vector<std::string> kProblems = {
-    "read_after_write", "write_after_read",   "write_after_write",
-    "read_before_wait", "write_before_wait",  "uninitialised",
-    "misaligned",       "load_out_of_bounds", "store_out_of_bounds",
-    "read_only",        "deadlock",           "endless_loop",
-    "divergence",       "bad_operand",        "trap"};
+const std::vector<std::string> kProblems = {"read_after_write",
+                                            "write_after_read",
+                                            "write_after_write",
+                                            "read_before_wait",
+                                            "write_before_wait",
+                                            "uninitialised",
+                                            "misaligned",
+                                            "load_out_of_bounds",
+                                            "store_out_of_bounds",
+                                            "read_only",
+                                            "deadlock",
+                                            "endless_loop",
+                                            "divergence",
+                                            "bad_operand",
+                                            "trap",
+                                            "register_in_flight",
+                                            "missing_product_fence",
+                                            "missing_proxy_fence",
+                                            "missing_tensor_map_fence",
+                                            "group_divergence",
+                                            "read_before_barrier",
+                                            "early_reuse",
+                                            "unfinished_copy",
+                                            "wrong_phase",
+                                            "phase_overrun",
+                                            "endless_phase",
+                                            "byte_count",
+                                            "bad_barrier",
+                                            "bad_tensor_map",
+                                            "bad_copy"};
 
 const Operation* find_operation(const std::string& name) {
   for (const Operations* table : {&integer_operations(), &float_operations(), &warp_operations(),
@@ -59,6 +113,7 @@ std::shared_ptr<Form> make_form(const std::string& operation, const std::string&
   else
     form->kind = named<Kind>(kKinds, operation);
   form->selects = operation == "select";
+  form->moves = operation == "move" || operation == "pack" || operation == "unpack";
   form->type = form->source_type = Type::parse(type);
   const std::map<std::string, bool*> flags = {{"flush_sources", &form->flush_sources},
                                               {"flush_result", &form->flush_result},
@@ -80,6 +135,8 @@ std::shared_ptr<Form> make_form(const std::string& operation, const std::string&
       form->space = named<Space>(kSpaces, value.cast<std::string>());
     else if (name == "combine")
       form->combine = find_operation(value.cast<std::string>())->function;
+    else if (name == "reduction")
+      form->reduction = value.cast<std::string>();
     else if (name == "relation")
       form->relation = value.cast<int>();
     else if (name == "copy_bytes")
@@ -108,6 +165,7 @@ Code make_code(int warp_size, Register registers, std::uint32_t entry, std::uint
     code.instructions.push_back({form.get(), std::move(results), std::move(sources), guard, negated,
                                  members, immediate, site});
     code.forms.push_back(form);
+    code.asynchronous |= is_asynchronous(form->kind);
   }
   for (auto& [name, index] : presets)
     code.presets.emplace_back(index, named<Preset>(kPresets, name));
@@ -191,6 +249,7 @@ PYBIND11_MODULE(_engine, module) {
       .def_readonly("others", &Finding::others)
       .def_readonly("use", &Finding::use)
       .def_readonly("address", &Finding::address)
+      .def_readonly("detail", &Finding::detail)
       .def_readonly("size", &Finding::size)
       .def_readonly("range", &Finding::range);
 }

@@ -12,13 +12,24 @@
 namespace naiad::sim {
 
 using Time = std::uint32_t;
+using Agent = std::uint32_t;  // something other than a warp that keeps time: see asynchronous.hpp
 
 struct Times {
   std::array<Time, kMaxWarps> of_warp{};
+  std::vector<Time> of_agent;
+
+  Time of(Agent agent) const { return agent < of_agent.size() ? of_agent[agent] : 0; }
+
+  void raise(Agent agent, Time time) {
+    if (agent >= of_agent.size()) of_agent.resize(agent + 1);
+    of_agent[agent] = std::max(of_agent[agent], time);
+  }
 
   void join(const Times& other) {
     for (int warp = 0; warp < kMaxWarps; ++warp)
       of_warp[warp] = std::max(of_warp[warp], other.of_warp[warp]);
+    for (Agent agent = Agent(other.of_agent.size()); agent-- > 0;)
+      raise(agent, other.of_agent[agent]);
   }
 };
 
@@ -57,6 +68,9 @@ class Clock {
   }
 
   void acquire(const Times& times) { known_.join(times); }
+
+  Time knows(Agent agent) const { return known_.of(agent); }
+  void learn(Agent agent, Time time) { known_.raise(agent, time); }
 
   void synchronise_some(Mask lanes) {
     lanes_known_.resize(std::size_t(1) << 2 * shift_);

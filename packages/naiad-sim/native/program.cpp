@@ -1,8 +1,10 @@
 // Starts a program, gives its warps their turns, and words its findings.
-#include "machine.hpp"
+#include "asynchronous.hpp"
 
 namespace naiad::sim {
 namespace {
+
+constexpr std::uint64_t kInstructionsInWaitLoop = 32;
 
 Word preset_value(Preset preset, const Launch& launch, const Dimensions& program, const Warp& warp,
                   int lane) {
@@ -60,6 +62,8 @@ Program::Program(Device& device) : device_(device), code_(device.code) {
     warps_.emplace_back(int(warps_.size()), code_);
 }
 
+Program::~Program() = default;
+
 void Program::start(Dimensions id) {
   const Launch& launch = device_.launch;
   id_ = id;
@@ -85,17 +89,23 @@ void Program::start(Dimensions id) {
   forget_global_history();
   doubts_.resize(1);
   known_doubts_.clear();
+  if (code_.asynchronous) async_ = std::make_unique<AsyncUnits>(*this);
 }
 
 // Each warp runs as far ahead of the next as it can, which is what exposes a missing barrier.
 void Program::run_round() {
-  bool ran = false;
+  bool ran = false, all_waited = true;
   all_released_ = false;
   for (Warp& warp : warps_) {
-    ran |= run_warp(warp);
+    const std::uint64_t before = device_.ticks;
+    if (run_warp(warp)) {
+      ran = true;
+      all_waited &= warp.stalled && device_.ticks - before < kInstructionsInWaitLoop;
+    }
     if (all_released_) break;
   }
   if (!ran) throw stuck(Problem::Deadlock);
+  if (async_) finished() ? async_->finish() : async_->end_round(all_waited);
 }
 
 void Program::visit_state(const std::function<void(const void*, std::size_t)>& visit) const {

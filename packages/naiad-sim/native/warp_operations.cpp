@@ -66,17 +66,6 @@ void reduce(const Operands& operands) {
   });
 }
 
-// Every supported integer product fits a double exactly, so one loop serves all types.
-void gather(const Operands& operands, const Placement& placement, const Type& type,
-            std::vector<double>& matrix) {
-  matrix.resize(placement.size());
-  for (std::size_t index = 0; index < placement.size(); ++index) {
-    const Place& place = placement[index];
-    Word bits = type.extend(operands.source(place.operand)[place.lane] >> place.shift);
-    matrix[index] = type.kind == Type::Float ? decode(type, bits) : double(std::int64_t(bits));
-  }
-}
-
 Word accumulator_bits(const Form& form, double sum) {
   const Type& type = form.type;
   if (type.fraction_bits == 23 && !std::isnan(sum)) return bit_cast<std::uint32_t>(float(sum));
@@ -103,16 +92,32 @@ void matrix_product(const Operands& operands) {
         for (int at = 0; at < columns; ++at) sum[at] += left * right[at];
     }
   }
-  for (std::size_t index = 0; index < operands.instruction.results.size(); ++index)
-    std::fill_n(operands.result(index), operands.width, 0);
-  for (std::size_t index = 0; index < sums.size(); ++index) {
-    const Place& place = product.d[index];
-    operands.result(place.operand)[place.lane] |= accumulator_bits(form, sums[index])
-                                                  << place.shift;
-  }
+  scatter(operands, product.d, sums);
 }
 
 }  // namespace
+
+// Every supported integer product fits a double exactly, so one loop serves all types.
+void gather(const Operands& operands, const Placement& placement, const Type& type,
+            std::vector<double>& matrix) {
+  matrix.resize(placement.size());
+  for (std::size_t index = 0; index < placement.size(); ++index) {
+    const Place& place = placement[index];
+    Word bits = type.extend(operands.source(place.operand)[place.lane] >> place.shift);
+    matrix[index] = type.kind == Type::Float ? decode(type, bits) : double(std::int64_t(bits));
+  }
+}
+
+void scatter(const Operands& operands, const Placement& placement,
+             const std::vector<double>& sums) {
+  for (std::size_t index = 0; index < operands.instruction.results.size(); ++index)
+    std::fill_n(operands.result(index), operands.width, 0);
+  for (std::size_t index = 0; index < sums.size(); ++index) {
+    const Place& place = placement[index];
+    operands.result(place.operand)[place.lane] |= accumulator_bits(operands.form, sums[index])
+                                                  << place.shift;
+  }
+}
 
 const Operations& warp_operations() {
   static const Operations operations = {

@@ -47,6 +47,18 @@ def batched(a, b, c, BATCH: tl.constexpr, SIZE: tl.constexpr):
 
 
 @triton.jit
+def computed_left(a, b, c, k, N: tl.constexpr, BK: tl.constexpr):
+    """`-a @ b.T` for 64 rows. The negation leaves A in registers."""
+    rows, columns, inner = tl.arange(0, 64)[:, None], tl.arange(0, N), tl.arange(0, BK)[None, :]
+    total = tl.zeros((64, N), c.dtype.element_ty)
+    for start in range(0, k, BK):
+        left = -tl.load(a + rows * k + start + inner).to(tl.float32)
+        right = tl.load(b + columns[:, None] * k + start + inner)
+        total = tl.dot(left.to(right.dtype), right.T, total, out_dtype=total.dtype)
+    tl.store(c + rows * N + columns[None, :], total)
+
+
+@triton.jit
 def dequantised(a, packed, scales, c, k, SIZE: tl.constexpr):
     """Each byte of `packed` holds two 4-bit weights of one row."""
     index = tl.arange(0, SIZE)

@@ -6,12 +6,15 @@ from naiad.sim.counts import Counts, Report, record
 from naiad.sim.driver import SimulatorDriver
 from naiad.sim.errors import (
     AddressError,
+    BarrierError,
     DeadlockError,
     DecodeError,
     DivergenceError,
+    EarlyReuseError,
     KernelError,
     LaunchError,
     MisalignedError,
+    MissingFenceError,
     MissingWaitError,
     RaceError,
     ScatterWarning,
@@ -20,18 +23,22 @@ from naiad.sim.errors import (
 from naiad.sim.findings import MemoryRange
 from naiad.sim.kernel import Kernel, Parameter
 from naiad.sim.ptx.module import Module, load_ptx
+from naiad.sim.tensor_maps import tensor_map
 
 __all__ = [
     "AddressError",
+    "BarrierError",
     "Counts",
     "DeadlockError",
     "DecodeError",
     "DivergenceError",
+    "EarlyReuseError",
     "Kernel",
     "KernelError",
     "LaunchError",
     "MemoryRange",
     "MisalignedError",
+    "MissingFenceError",
     "MissingWaitError",
     "Module",
     "Parameter",
@@ -43,6 +50,7 @@ __all__ = [
     "load_ptx",
     "plugin",
     "record",
+    "tensor_map",
 ]
 
 plugin = Plugin(interface_version=1, compiler=None, driver=SimulatorDriver)

@@ -38,6 +38,7 @@ class Finding:
     use: Event | None
     address: int
     size: int
+    detail: str
     range: int
 
 class Code:

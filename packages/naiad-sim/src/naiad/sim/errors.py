@@ -33,7 +33,19 @@ class RaceError(KernelError):
 
 
 class MissingWaitError(KernelError):
-    """The destination of an asynchronous copy is used before the wait for it."""
+    """The destination of an asynchronous copy or product is used before the wait for it."""
+
+
+class EarlyReuseError(KernelError):
+    """A buffer is overwritten while a thread, a product or a copy may still read it."""
+
+
+class MissingFenceError(KernelError):
+    """A product or a bulk copy uses what threads wrote, with no fence of the right kind between."""
+
+
+class BarrierError(KernelError):
+    """An mbarrier is used in the wrong phase, with the wrong counts, or while it is not live."""
 
 
 class UninitialisedError(KernelError):

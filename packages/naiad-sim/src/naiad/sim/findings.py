@@ -87,6 +87,86 @@ _WORDINGS = {
     ),
     "bad_operand": _Wording(errors.KernelError, "an operand has an invalid value", "passes it"),
     "trap": _Wording(errors.KernelError, "trap", "traps"),
+    "register_in_flight": _Wording(
+        errors.MissingWaitError,
+        "{detail} while its product is in flight",
+        "touches the register",
+        "started the product",
+        "commit the product and wait for it first",
+    ),
+    "missing_product_fence": _Wording(
+        errors.MissingFenceError,
+        "a product starts with no fence for its registers",
+        "starts it",
+        "changed a register",
+        "put `wgmma.fence` before the first product, and after each change to its registers",
+    ),
+    "missing_proxy_fence": _Wording(
+        errors.MissingFenceError,
+        "asynchronous use of {place} with no proxy fence since a thread wrote it",
+        "starts the product or copy",
+        "wrote",
+        "put `fence.proxy.async` after the write, then the barrier",
+    ),
+    "missing_tensor_map_fence": _Wording(
+        errors.MissingFenceError,
+        "use of the tensor map at {place} with no fences since it was written",
+        "starts the copy",
+        "wrote",
+        "release the map, then acquire it with `fence.proxy.tensormap`",
+    ),
+    "group_divergence": _Wording(
+        errors.DivergenceError, "an instruction of a warp group diverges: {detail}", "runs it"
+    ),
+    "read_before_barrier": _Wording(
+        errors.MissingWaitError,
+        "read of {place} while a copy to it is in flight",
+        "reads",
+        "started the copy",
+        "wait for the phase of the mbarrier that the copy signals",
+    ),
+    "early_reuse": _Wording(
+        errors.EarlyReuseError,
+        "write to {place} while it may still be read",
+        "writes or starts a copy",
+        "read it or started the work that does",
+        "wait for the reader; if another thread waits, put a barrier after its wait",
+    ),
+    "unfinished_copy": _Wording(
+        errors.MissingWaitError,
+        "a copy may still use shared memory after the last thread ends",
+        "started it",
+        help="wait for every bulk copy before the end",
+    ),
+    "wrong_phase": _Wording(
+        errors.BarrierError,
+        "wait for the wrong phase of an mbarrier, before a read of {place}",
+        "waits for a phase that was over already",
+        "started the copy",
+        "the parity starts at 0 and flips each time that the barrier completes",
+    ),
+    "phase_overrun": _Wording(
+        errors.BarrierError,
+        "an mbarrier is signalled before its last phase is known to be over",
+        "signals it",
+        "made the last arrival",
+        "check the barrier's count, and wait for each phase before signalling the next",
+    ),
+    "endless_phase": _Wording(
+        errors.BarrierError,
+        "wait for an mbarrier that never completes: {detail}",
+        "waits",
+        "waits",
+        "check the parity of the wait, and the barrier's count",
+    ),
+    "byte_count": _Wording(
+        errors.BarrierError, "an mbarrier {detail}", "set the count", "started a copy"
+    ),
+    "bad_barrier": _Wording(
+        errors.BarrierError, "invalid use of an mbarrier: {detail}", "uses it", "started the copy"
+    ),
+    "bad_tensor_map": _Wording(errors.KernelError, "invalid tensor map: {detail}", "uses it"),
+    "bad_copy": _Wording(errors.KernelError, "invalid bulk copy: {detail}", "starts it"),
 }
 
 
@@ -124,5 +204,7 @@ def describe(
     if warning:
         message = f"one store gives {place} different values in program {program}"
         return errors.ScatterWarning(location, message, notes, "use an atomic, or mask all but one")
-    message = wording.message.format(place=place, size=finding.size)
+    message = wording.message.format(place=place, size=finding.size, detail=finding.detail)
+    if finding.detail and "{detail}" not in wording.message:
+        notes.append(finding.detail)
     return wording.error(location, f"{message} in program {program}", notes, wording.help)

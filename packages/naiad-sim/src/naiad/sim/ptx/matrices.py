@@ -12,10 +12,9 @@ from typing import TypeAlias
 
 from naiad.sim._engine import MatrixProduct
 from naiad.sim.code import form
-from naiad.sim.ptx.memory import SHARED
 from naiad.sim.ptx.statement import Statement, decodes, width
 from naiad.sim.ptx.syntax import Invalid
-from naiad.sim.ptx.translator import WARP_SIZE, Translator
+from naiad.sim.ptx.translator import SHARED, WARP_SIZE, Translator
 from naiad.sim.ptx.warps import exchange
 
 #: A lane, the index of a register among an instruction's operands, and a bit position.
@@ -38,34 +37,34 @@ def _in_register(type: str) -> int:
     return max(32 // width(type), 1)
 
 
-def _registers(elements: int, type: str) -> int:
+def register_count(elements: int, type: str) -> int:
     return elements // WARP_SIZE // _in_register(type)
 
 
-def _input_place(row: int, step: int, rows: int, type: str, first: int) -> Place:
+def input_place(row: int, step: int, rows: int, type: str, first: int) -> Place:
     """Tiles fill the registers down the rows first, then along the inner dimension."""
     run, element = divmod(step, _in_register(type))
     return row % 8 * 4 + run % 4, first + run // 4 * (rows // 8) + row // 8, element * width(type)
 
 
-def _accumulator_place(row: int, column: int, type: str, first: int) -> Place:
+def accumulator_place(row: int, column: int, type: str, first: int) -> Place:
     register, element = divmod(row // 8 * 2 + column % 2, _in_register(type))
     return row % 8 * 4 + column // 2, first + register, element * width(type)
 
 
 @cache
 def _product(rows: int, depth: int, d: str, a: str, b: str, c: str) -> MatrixProduct:
-    first_b = _registers(rows * depth, a)
-    first_c = first_b + _registers(depth * _COLUMNS, b)
+    first_b = register_count(rows * depth, a)
+    first_c = first_b + register_count(depth * _COLUMNS, b)
     cells = [(row, column) for row in range(rows) for column in range(_COLUMNS)]
     return MatrixProduct(
         (rows, _COLUMNS, depth),
         a,
         b,
-        [_input_place(row, k, rows, a, 0) for row in range(rows) for k in range(depth)],
-        [_input_place(n, k, _COLUMNS, b, first_b) for k in range(depth) for n in range(_COLUMNS)],
-        [_accumulator_place(row, column, c, first_c) for row, column in cells],
-        [_accumulator_place(row, column, d, 0) for row, column in cells],
+        [input_place(row, k, rows, a, 0) for row in range(rows) for k in range(depth)],
+        [input_place(n, k, _COLUMNS, b, first_b) for k in range(depth) for n in range(_COLUMNS)],
+        [accumulator_place(row, column, c, first_c) for row, column in cells],
+        [accumulator_place(row, column, d, 0) for row, column in cells],
     )
 
 
@@ -89,14 +88,14 @@ def multiply(t: Translator, s: Statement) -> None:
         s.flag("rn")
     operands = s.expect(4)
     sources = [
-        *t.sources(operands[1], _registers(rows * depth, a), a),
-        *t.sources(operands[2], _registers(depth * _COLUMNS, b), b),
-        *t.sources(operands[3], _registers(rows * _COLUMNS, c), c),
+        *t.sources(operands[1], register_count(rows * depth, a), a),
+        *t.sources(operands[2], register_count(depth * _COLUMNS, b), b),
+        *t.sources(operands[3], register_count(rows * _COLUMNS, c), c),
     ]
     product, finite = _product(rows, depth, d, a, b, c), d == "s32" and s.flag("satfinite")
     t.emit(
         form("matrix_product", d, source_type=c, product=product, finite=finite),
-        t.results(operands[0], _registers(rows * _COLUMNS, d)),
+        t.results(operands[0], register_count(rows * _COLUMNS, d)),
         sources,
         members=t.whole_warp,
     )
@@ -106,7 +105,7 @@ def multiply(t: Translator, s: Statement) -> None:
 def _tiles(count: int, transposed: bool) -> tuple[Place, ...]:
     cells = [(row, column) for row in range(8) for column in range(8)]
     return tuple(
-        _input_place(*(cell[::-1] if transposed else cell), 8, "u16", tile)
+        input_place(*(cell[::-1] if transposed else cell), 8, "u16", tile)
         for tile in range(count)
         for cell in cells
     )

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from naiad.sim.code import ZERO, form
-from naiad.sim.ptx.statement import HALVES, SCALARS, Statement, decodes, size
-from naiad.sim.ptx.syntax import Invalid, Operand
-from naiad.sim.ptx.translator import Translator
+from naiad.sim.ptx.bulk_copies import SCOPES, bulk_copy, proxy_fence, without_policy
+from naiad.sim.ptx.mbarriers import arrive_after_copies
+from naiad.sim.ptx.statement import HALVES, SCALARS, Statement, constant, decodes, size
+from naiad.sim.ptx.syntax import Invalid
+from naiad.sim.ptx.translator import SHARED, Translator
 
 MAX_ACCESS_BYTES = 32
 
-# Each program is a cluster of its own, so its cluster's shared memory is its own.
-SHARED = dict.fromkeys(("shared", "shared::cta", "shared::cluster"), "shared")
 _SPACES = {"global": "global", "local": "local", **SHARED}
 _SPACES |= dict.fromkeys(("param", "param::entry", "param::func"), "param")
 _READABLE_SPACES = {**_SPACES, "const": "global"}
 
 _ELEMENTS = (*SCALARS, "b8", "s8", "u8")
-_SCOPES = ("cta", "cluster", "gpu", "sys")
 _PRIORITIES = ("evict_normal", "evict_unchanged", "evict_first", "evict_last")
 _L1_HINTS = [f"L1::{name}" for name in (*_PRIORITIES, "no_allocate")]
 _L2_HINTS = [f"L2::{name}" for name in _PRIORITIES]
@@ -44,19 +43,10 @@ def _vector_length(s: Statement, type: str) -> int:
     return length
 
 
-def _without_policy(t: Translator, s: Statement, *counts: int) -> list[Operand]:
-    """The operands, less the cache policy that a hint adds at the end."""
-    if not s.flag("L2::cache_hint"):
-        return s.expect(*counts)
-    *operands, policy = s.expect(*(count + 1 for count in counts))
-    t.source(policy, "u64")
-    return operands
-
-
 def _ordering(s: Statement, synchronising: str) -> dict[str, bool]:
     semantics = s.take(("weak", "volatile", "relaxed", synchronising))
     if semantics in ("relaxed", synchronising):
-        s.need(_SCOPES)
+        s.need(SCOPES)
     s.take(_L1_HINTS)
     s.take(_L2_HINTS)
     return {"strong": semantics not in (None, "weak"), synchronising: semantics == synchronising}
@@ -70,7 +60,7 @@ def load(t: Translator, s: Statement) -> None:
         s.flag("nc")
     s.take(("ca", "cg", "cs", "lu", "cv"))
     s.take(_PREFETCH_SIZES)
-    values, address = _without_policy(t, s, 2)
+    values, address = without_policy(t, s, 2)
     results = t.results(values, _vector_length(s, type))
     space, base, offset = t.address(address, space)
     t.emit(form("load", type, space=space, **ordering), results, (base,), offset)
@@ -80,7 +70,7 @@ def load(t: Translator, s: Statement) -> None:
 def store(t: Translator, s: Statement) -> None:
     type, ordering = s.type(_ELEMENTS), _ordering(s, "release")
     s.take(("wb", "cg", "cs", "wt"))
-    address, values = _without_policy(t, s, 2)
+    address, values = without_policy(t, s, 2)
     space, base, offset = t.address(address, _SPACES.get(s.take(_SPACES) or "", "generic"))
     sources = t.sources(values, _vector_length(s, type), type)
     t.emit(form("store", type, space=space, **ordering), (), (base, *sources), offset)
@@ -90,7 +80,7 @@ def store(t: Translator, s: Statement) -> None:
 def atomic(t: Translator, s: Statement) -> None:
     returns = s.name == "atom"
     semantics = s.take(("relaxed", "release", "acquire", "acq_rel")[: 4 if returns else 2])
-    s.take(_SCOPES)
+    s.take(SCOPES)
     name = s.need([each for each in _INTEGER_ATOMICS if returns or each not in ("exch", "cas")])
     combine, types = _INTEGER_ATOMICS[name]
     floats = ("f32", "f64", *HALVES) if name == "add" else HALVES if name in _FLOAT_ATOMICS else ()
@@ -99,7 +89,7 @@ def atomic(t: Translator, s: Statement) -> None:
         combine, length = _FLOAT_ATOMICS[name], _vector_length(s, type)
     if type in HALVES:
         s.need(("noftz",))
-    operands = _without_policy(t, s, 2 + returns + (name == "cas"))
+    operands = without_policy(t, s, 2 + returns + (name == "cas"))
     address, *values = operands[returns:]
     results = t.results(operands[0], length) if returns else [t.temporary() for _ in range(length)]
     space, base, offset = t.address(
@@ -123,17 +113,22 @@ def atomic(t: Translator, s: Statement) -> None:
 
 @decodes("membar", "fence")
 def fence(t: Translator, s: Statement) -> None:
+    if s.name == "fence" and s.flag("proxy"):
+        proxy_fence(t, s)
+        return
     if s.name == "fence":
+        s.flag("mbarrier_init")
         s.take(("sc", "acq_rel", "acquire", "release"))
-    s.need(_SCOPES if s.name == "fence" else ("cta", "gl", "sys"))
+    s.need(SCOPES if s.name == "fence" else ("cta", "gl", "sys"))
     s.expect(0)
     t.emit(form("fence"))
 
 
 @decodes("prefetch")
 def prefetch(t: Translator, s: Statement) -> None:
-    s.need(("L1", "L2", *_L2_HINTS))
-    t.address(s.expect(1)[0], s.take(("global", "local")) or "generic")
+    is_map = s.need(("L1", "L2", "tensormap", *_L2_HINTS)) == "tensormap"
+    space = s.take(("const", "param") if is_map else ("global", "local"))
+    t.address(s.expect(1)[0], _READABLE_SPACES.get(space or "", "generic"))
     t.emit(form("nothing"))
 
 
@@ -149,16 +144,18 @@ def create_policy(t: Translator, s: Statement) -> None:
 @decodes("cp")
 def copy_async(t: Translator, s: Statement) -> None:
     s.need(("async",))
-    action = s.need(("ca", "cg", "commit_group", "wait_group", "wait_all"))
-    if action in ("commit_group", "wait_all"):
+    action = s.need(("ca", "cg", "commit_group", "wait_group", "wait_all", "bulk", "mbarrier"))
+    if action == "bulk":
+        bulk_copy(t, s)
+    elif action == "mbarrier":
+        arrive_after_copies(t, s)
+    elif action in ("commit_group", "wait_all"):
         s.expect(0)
         t.emit(form("commit_copies"))
         if action == "wait_all":
             t.emit(form("wait_copies"))
     elif action == "wait_group":
-        (pending,) = s.expect(1)
-        if not isinstance(pending, int) or pending < 0:
-            raise Invalid("the number of groups must be a constant")
+        pending = constant(s.expect(1)[0], range(2**31), "the number of groups")
         t.emit(form("wait_copies"), immediate=pending)
     else:
         _start_copy(t, s, (16,) if action == "cg" else (4, 8, 16))
@@ -168,7 +165,7 @@ def _start_copy(t: Translator, s: Statement, sizes: tuple[int, ...]) -> None:
     s.need(("shared", "shared::cta"))
     s.need(("global",))
     s.take(_PREFETCH_SIZES)
-    destination, source, copy_bytes, *limit = _without_policy(t, s, 3, 4)
+    destination, source, copy_bytes, *limit = without_policy(t, s, 3, 4)
     if not isinstance(copy_bytes, int) or copy_bytes not in sizes:
         raise Invalid(f"this copy moves {' or '.join(map(str, sizes))} bytes")
     source_bytes = t.constant(copy_bytes)
@@ -177,7 +174,5 @@ def _start_copy(t: Translator, s: Statement, sizes: tuple[int, ...]) -> None:
     elif limit:
         source_bytes = t.source(limit[0])
     _, to, to_offset = t.address(destination, "shared")
-    _, origin, origin_offset = t.address(source, "global")
-    if origin_offset:
-        origin = t.compute("add", "u64", origin, t.constant(origin_offset), pointer_sources=1)
+    _, origin = t.pointer(source, "global")
     t.emit(form("copy_async", copy_bytes=copy_bytes), (), (to, origin, source_bytes), to_offset)

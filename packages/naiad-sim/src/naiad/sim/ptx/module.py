@@ -23,6 +23,7 @@ from naiad.sim.ptx import (  # noqa: F401
     integers,
     matrices,
     memory,
+    warp_groups,
     warps,
 )
 from naiad.sim.ptx.parser import parse

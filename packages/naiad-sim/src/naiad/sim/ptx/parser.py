@@ -24,6 +24,7 @@ from naiad.sim.ptx.syntax import (
     Pair,
     Position,
     Source,
+    Tile,
     Variable,
 )
 
@@ -300,20 +301,27 @@ class _Parser:
 
     def _operand(self) -> Operand:
         if self._accept("["):
-            base = self._scalar()
+            place: Address | Tile
+            place = address = self._address()
+            if self._accept(","):
+                self._expect("{")
+                place = Tile(address, Group(tuple(self._list(self._scalar, "}"))))
             self._expect("]")
-            match base:
-                case str():
-                    return Address(base, 0)
-                case int():
-                    return Address(None, base)
-                case Offset(name, offset):
-                    return Address(name, offset)
-            raise Invalid("an address is a name, an integer or their sum")
+            return place
         for opening, closing in ("{}", "()"):
             if self._accept(opening):
                 return Group(tuple(self._list(self._scalar, closing)))
         return self._scalar()
+
+    def _address(self) -> Address:
+        match self._scalar():
+            case str(name):
+                return Address(name, 0)
+            case int(offset):
+                return Address(None, offset)
+            case Offset(name, offset):
+                return Address(name, offset)
+        raise Invalid("an address is a name, an integer or their sum")
 
     def _scalar(self) -> Operand:
         if self._accept("!"):

@@ -5,7 +5,7 @@ A decoder takes the modifiers that it knows. Any that are left over make the ins
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Container
 from typing import TYPE_CHECKING, TypeAlias
 
 from naiad.sim.ptx.syntax import Invalid, Operand
@@ -60,6 +60,14 @@ class Statement:
             wanted = " or ".join(map(str, counts))
             raise Invalid(f"this `{self.name}` takes {wanted} operands, got {len(self.operands)}")
         return self.operands
+
+
+def constant(operand: Operand, choices: Container[int], what: str) -> int:
+    if not isinstance(operand, int):
+        raise Invalid(f"{what} must be a constant")
+    if operand not in choices:
+        raise Invalid(f"{what} cannot be {operand}")
+    return operand
 
 
 def width(type: str) -> int:

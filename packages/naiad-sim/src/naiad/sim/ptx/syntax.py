@@ -76,7 +76,15 @@ class Group:
     items: tuple[Operand, ...]
 
 
-Operand: TypeAlias = str | int | Float | Offset | Address | Negated | Pair | Group
+@dataclass(frozen=True, slots=True)
+class Tile:
+    """`[map, {x, y}]`."""
+
+    map: Address
+    coordinates: Group
+
+
+Operand: TypeAlias = str | int | Float | Offset | Address | Negated | Pair | Group | Tile
 
 
 class Position(NamedTuple):

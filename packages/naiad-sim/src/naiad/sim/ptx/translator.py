@@ -25,6 +25,9 @@ MAX_PARAMETER_BYTES = 32764
 MAX_CALL_DEPTH = 64
 MAX_INLINED_FRAMES = 64
 
+# Each program is a cluster of its own, so its cluster's shared memory is its own.
+SHARED = dict.fromkeys(("shared", "shared::cta", "shared::cluster"), "shared")
+
 _NUMBERED = re.compile(r"(.*?)(0|[1-9][0-9]{0,9})")
 
 
@@ -73,6 +76,8 @@ class Translator(CodeBuilder):
         self.frames: dict[str, Frame] = {}
         #: Of the device function at hand; None in the kernel.
         self.frame: Frame | None = None
+        #: Of the kernel.
+        self.directives: Mapping[str, list[int]] = {}
         self.carry = self.new_register()
         self.whole_warp = self.constant(2**WARP_SIZE - 1)
         self._global_addresses = global_addresses
@@ -87,6 +92,7 @@ class Translator(CodeBuilder):
         self._dynamic_shared, self._dynamic_alignment = Label(), 1
 
     def kernel(self, function: syntax.Function) -> Executable:
+        self.directives = function.directives
         try:
             entry = self._function(function, [])
             if self.position > _engine.MAX_INSTRUCTIONS:
@@ -304,6 +310,19 @@ class Translator(CodeBuilder):
         if not isinstance(found, Symbol) or space not in ("generic", found.space):
             raise Invalid(f"`{operand.name}` is not in {space} memory")
         return found.space, found.address, operand.offset
+
+    def pointer(self, operand: Operand, space: str) -> tuple[str, Register]:
+        """As `address`, with the offset added."""
+        space, base, offset = self.address(operand, space)
+        if offset:
+            base = self.compute("add", "u64", base, self.constant(offset), pointer_sources=1)
+        return space, base
+
+    def generic_pointer(self, operand: Operand) -> Register:
+        space, base = self.pointer(operand, "generic")
+        if space in ("generic", "global"):
+            return base
+        return self.compute("add", "u64", base, self.constant(_engine.window(space)))
 
     def operate(
         self, statement: Statement, operation: str, type: str, arity: int, **options: object
