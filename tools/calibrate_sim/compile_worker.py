@@ -4,6 +4,7 @@ import importlib
 import json
 import sys
 import traceback
+from types import SimpleNamespace
 from typing import Any
 
 import triton
@@ -31,6 +32,8 @@ def compile_kernel(request: dict[str, Any]) -> dict[str, Any]:
         {(index,): [["tt.divisibility", 16]] for index in request["divisible"]},
     )
     target = GPUTarget("cuda", request["arch"], 32)
+    # Some of the language asks the driver for the target, and there is no GPU to have one.
+    triton.runtime.driver.set_active(SimpleNamespace(get_current_target=lambda: target))
     compiled = triton.compile(source, target=target, options=request["options"])
     metadata = compiled.metadata
     return {
