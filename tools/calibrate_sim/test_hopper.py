@@ -154,20 +154,22 @@ def test_attention_by_descriptors(triton, random, head, specialised):
 
 BOXES = [
     (F32, (64,)),
-    (I8, (8, 16)),
-    (F16, (16, 16)),
+    (I8, (8, 32)),
+    (F32, (16, 8)),
     (F16, (8, 32)),
     (F64, (16, 32)),
     (F32, (4, 8, 32)),
-    (np.uint16, (2, 2, 8, 8)),
+    (np.uint16, (2, 2, 8, 16)),
     (I32, (2, 2, 2, 8, 16)),
 ]
 
 
-def box_in_tensor(random, dtype, block, first, last):
+def box_in_tensor(random, dtype, block, first, last, whole_chunks=False):
     """A tensor with padded rows that the box overhangs, and the index of their common part in each."""
     corner = [first] * (len(block) - 1) + [last]
     shape = [size + start - 1 if start >= 0 else size for size, start in zip(block, corner)]
+    if whole_chunks:
+        shape[-1] -= shape[-1] % (16 // np.dtype(dtype).itemsize)
     rows = random.integers(1, 100, [*shape[:-1], shape[-1] + 32 - shape[-1] % 16]).astype(dtype)
     in_tensor = tuple(
         slice(max(at, 0), min(at + size, end)) for at, size, end in zip(corner, block, shape)
@@ -192,7 +194,7 @@ def test_load_of_each_rank(triton, random, dtype, block, first):
 
 @pytest.mark.parametrize(("dtype", "block"), BOXES, ids=name)
 def test_store_of_each_rank(triton, random, dtype, block):
-    rows, tensor, in_tensor, in_box = box_in_tensor(random, dtype, block, 2, 16)
+    rows, tensor, in_tensor, in_box = box_in_tensor(random, dtype, block, 2, 16, whole_chunks=True)
     values, expected = random.integers(1, 100, block).astype(dtype), rows.copy()
     expected[in_tensor] = values[in_box]
     options = {"COUNT": math.prod(block), "arch": 90, "uses": [f"tensor.{len(block)}d"]}

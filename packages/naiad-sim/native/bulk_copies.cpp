@@ -149,7 +149,9 @@ AsyncUnits::Box AsyncUnits::tensor_box(const Step& step, int lane) {
   box.bytes = std::uint32_t(rows * row_bytes);
 
   const std::int64_t begin = std::max<std::int64_t>(corner[0], 0);
-  const std::int64_t end = std::min<std::int64_t>(corner[0] + counts[0], map.sizes[0]);
+  // A store writes whole chunks, also where the tensor's rows end within one.
+  const std::int64_t unit = step.form.kind == Kind::BulkStore ? kChunkBytes / element_bytes : 1;
+  const std::int64_t end = std::min(corner[0] + counts[0], (map.sizes[0] + unit - 1) / unit * unit);
   for (std::int64_t row = 0; row < rows && begin < end; ++row) {
     Word address = map.address + begin * element_bytes;
     bool inside = true;

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,9 @@ import numpy as np
 
 from naiad import knobs
 from naiad.backends import BackendError, DriverBase, GPUTarget
+from naiad.backends.tensor_maps import MAP_BYTES, Recipe, can_map, read_recipes
 from naiad.runtime._dispatch import PythonEntry
+from naiad.runtime.allocation import allocate_scratch
 from naiad.runtime.device_log import LOG_BYTES, DeviceLog
 from naiad.runtime.errors import OutOfResources
 from naiad.sim import _engine
@@ -20,6 +23,7 @@ from naiad.sim.findings import MemoryRange
 from naiad.sim.kernel import Kernel
 from naiad.sim.ptx.module import load_ptx
 from naiad.sim.ptx.translator import WARP_SIZE
+from naiad.sim.tensor_maps import tensor_map
 
 #: For each compute capability, the KiB of shared memory that one program can have.
 _SHARED_KIB = {80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 103: 227, 120: 99, 121: 99}
@@ -39,11 +43,24 @@ def _chosen_gpu() -> tuple[GPUTarget, int]:
     return _GPUS[name]
 
 
+def _encode(recipe: Recipe, arguments: Sequence[int]) -> bytes:
+    address = arguments[recipe.base]
+    sizes = [each.value(arguments) for each in recipe.sizes]
+    strides = [each.value(arguments) for each in recipe.strides]
+    if not can_map(address, sizes, strides):
+        return bytes(MAP_BYTES)
+    element, nan_fill = recipe.element.replace("i", "s"), recipe.nan_fill.value(arguments) != 0
+    return tensor_map(
+        address, element, sizes, strides, recipe.box, swizzle=recipe.swizzle, nan_fill=nan_fill
+    )
+
+
 class SimulatedKernel:
     def __init__(self, kernel: Kernel, metadata: Mapping[str, Any], warp_size: int) -> None:
         self.kernel = kernel
         self._warp_size = warp_size
         self._metadata = metadata
+        self._recipes = read_recipes(metadata)
         self._python_entry = PythonEntry(self._launch)
 
     @property
@@ -62,7 +79,16 @@ class SimulatedKernel:
             )
             if type.startswith("*") and end != WORD
         ]
-        self._run(grid, [bits for bits, _, _ in arguments], memory)
+        values: list[Any] = [bits for bits, _, _ in arguments]
+        values += [_encode(recipe, values) for recipe in self._recipes]
+        if size := metadata.get("global_scratch_size", 0) * math.prod(grid):
+            # A host's allocator aligns less than a GPU's, on which the user's allocator may rely.
+            alignment = metadata["global_scratch_align"]
+            scratch = allocate_scratch(size + alignment, alignment, None, on_host=True)
+            address = scratch.address + -scratch.address % alignment
+            memory.append(MemoryRange(address, size, "scratch memory", parameter=len(values)))
+            values.append(address)
+        self._run(grid, values, memory)
 
     def _run(self, grid: Dimensions, values: list[Any], memory: list[MemoryRange]) -> None:
         metadata = self._metadata
