@@ -3,6 +3,7 @@
 import ctypes
 from pathlib import Path
 
+from naiad.backends.gpu.library import PointerAttribute, Status
 from naiad.nvidia import libcuda
 
 from .stand_in import compile_with_cuda_h
@@ -45,10 +46,11 @@ SAME(kinds(Functions().stream_is_capturing), kinds(cuStreamIsCapturing))
 """
 
 PREFIXES = {
+    Status: "CUDA_ERROR_",
     libcuda.Status: "CUDA_ERROR_",
     libcuda.DeviceAttribute: "CU_DEVICE_ATTRIBUTE_",
     libcuda.FunctionAttribute: "CU_FUNC_ATTRIBUTE_",
-    libcuda.PointerAttribute: "CU_POINTER_ATTRIBUTE_",
+    PointerAttribute: "CU_POINTER_ATTRIBUTE_",
 }
 
 

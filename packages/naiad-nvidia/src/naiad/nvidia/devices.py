@@ -2,39 +2,33 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from ctypes import c_int, c_void_p
-from typing import Any
 
+from naiad.backends import gpu
 from naiad.nvidia import _launcher
-from naiad.nvidia.libcuda import DeviceAttribute, Library, Status
+from naiad.nvidia.libcuda import DeviceAttribute, Library
+
+#: Overwriting this many times the L2 cache empties it.
+_FLUSHED_CACHES = 5
 
 
-def torch_on_cuda() -> Any:
-    """PyTorch if it has started CUDA, else None. From then on its device and streams count."""
-    torch = sys.modules.get("torch")
-    return torch if torch and torch.version.cuda and torch.cuda.is_initialized() else None
-
-
-class Devices:
-    """A device goes by its ordinal, which is PyTorch's index."""
+class Devices(gpu.Devices):
+    platform = "cuda"
+    connection: _launcher.Connection
 
     def __init__(self, cuda: Library) -> None:
+        super().__init__(cuda)
         self.cuda = cuda
-        self._handles: list[int] = [
-            cuda.get("cuDeviceGet", ordinal) for ordinal in range(cuda.get("cuDeviceGetCount"))
-        ]
+        self._handles: list[int] = [cuda.get("cuDeviceGet", each) for each in range(self.count)]
         self._primary_contexts: dict[int, int] = {}
         self.connection = _launcher.Connection(
-            cuda.address_of, self._primary_context, self._stream_before_torch
+            cuda.address_of, self._primary_context, self.stream_before_torch
         )
 
     def handle(self, device: int) -> int:
-        if not 0 <= device < len(self._handles):
-            raise ValueError(f"there is no GPU {device}; CUDA finds {len(self._handles)}")
-        return self._handles[device]
+        return self._handles[self.require(device)]
 
     def attribute(self, device: int, attribute: DeviceAttribute) -> int:
         value: int = self.cuda.get("cuDeviceGetAttribute", attribute, self.handle(device))
@@ -44,30 +38,14 @@ class Devices:
         major = self.attribute(device, DeviceAttribute.COMPUTE_CAPABILITY_MAJOR)
         return 10 * major + self.attribute(device, DeviceAttribute.COMPUTE_CAPABILITY_MINOR)
 
-    def current(self) -> int:
-        if torch := torch_on_cuda():
-            return int(torch.cuda.current_device())
+    def current_without_torch(self) -> int:
         return self._device_of_context() or 0
 
-    def stream(self, device: int) -> int:
-        return self.connection.current_stream(device)
+    def bytes_that_flush(self, device: int) -> int:
+        return _FLUSHED_CACHES * self.attribute(device, DeviceAttribute.L2_CACHE_SIZE)
 
-    def _stream_before_torch(self, device: int) -> int:
-        torch = torch_on_cuda()
-        if torch is None:
-            return 0
-        # From now on the launcher calls PyTorch's native function directly.
-        self.connection.current_stream = torch._C._cuda_getCurrentRawStream
-        return self.stream(device)
-
-    def is_capturing(self, device: int) -> bool:
-        """Whether work on the device's current stream is going into a CUDA graph."""
-        capture = c_int()
-        with self.context(device):
-            status = self.cuda.attempt("cuStreamIsCapturing", self.stream(device), capture)
-        if status and status != Status.STREAM_CAPTURE_IMPLICIT:
-            raise self.cuda.error(status, "cuStreamIsCapturing")
-        return bool(status or capture.value)
+    def start_copy(self, target: int, source: int, size: int, stream: int) -> None:
+        self.cuda.call("cuMemcpyAsync", target, source, size, stream)
 
     def _device_of_context(self) -> int | None:
         handle = c_int()

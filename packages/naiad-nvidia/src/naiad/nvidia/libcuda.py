@@ -10,8 +10,7 @@ from functools import cache
 from typing import Any
 
 from naiad import knobs
-from naiad.backends import BackendError
-from naiad.ir.errors import NaiadError
+from naiad.backends import BackendError, gpu
 
 #: The first driver with kernels that belong to no context.
 OLDEST_DRIVER = 12000
@@ -58,18 +57,13 @@ _EARLIER = {"cuEventElapsedTime_v2": "cuEventElapsedTime"}
 class Status(IntEnum):
     """`CUDA_ERROR_*`."""
 
-    INVALID_VALUE = 1
-    OUT_OF_MEMORY = 2
     NOT_INITIALIZED = 3
-    NO_DEVICE = 100
     INVALID_IMAGE = 200
     NO_BINARY_FOR_GPU = 209
     ILLEGAL_ADDRESS = 700
     ASSERT = 710
     MISALIGNED_ADDRESS = 716
     LAUNCH_FAILED = 719
-    COOPERATIVE_LAUNCH_TOO_LARGE = 720
-    STREAM_CAPTURE_IMPLICIT = 906
 
 
 class DeviceAttribute(IntEnum):
@@ -98,13 +92,6 @@ class FunctionAttribute(IntEnum):
     MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
 
 
-class PointerAttribute(IntEnum):
-    """`CU_POINTER_ATTRIBUTE_*`."""
-
-    DEVICE_POINTER = 3
-    DEVICE_ORDINAL = 9
-
-
 _EARLIER_KERNEL = (
     "an earlier kernel failed, and the process cannot use the GPU again. CUDA_LAUNCH_BLOCKING=1 "
     "shows which one, and NAIAD_SIMULATE=sm_80 on host tensors shows its line"
@@ -124,76 +111,58 @@ _ADVICE: dict[int, str] = {
 }
 
 
-class CudaError(NaiadError, RuntimeError):
+class CudaError(gpu.DriverError):
     """The CUDA driver refused a call. `status` is its `CUresult`."""
 
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message, status)
-        self.status = status
 
-    def __str__(self) -> str:
-        return str(self.args[0])
+class Library(gpu.Library):
+    """Functions go by their names without a version."""
 
-
-class NoDeviceError(BackendError):
-    """The machine has no NVIDIA driver, or no GPU that this process may use."""
-
-
-class Library:
-    """The initialised driver. Functions go by their names without a version."""
+    names = gpu.SharedFunctions(
+        count_devices="cuDeviceGetCount",
+        allocate="cuMemAlloc",
+        free="cuMemFree",
+        fill_words="cuMemsetD32Async",
+        create_event="cuEventCreate",
+        destroy_event="cuEventDestroy",
+        record_event="cuEventRecord",
+        elapsed_time="cuEventElapsedTime",
+        is_capturing="cuStreamIsCapturing",
+        wait_for_stream="cuStreamSynchronize",
+        wait_for_device="cuCtxSynchronize",
+        pointer_attribute="cuPointerGetAttribute",
+        unload="cuLibraryUnload",
+    )
+    error_type, advice = CudaError, _ADVICE
 
     def __init__(self, path: str) -> None:
         try:
             library = ctypes.CDLL(path)
         except OSError as reason:
-            raise NoDeviceError(
+            raise gpu.NoDeviceError(
                 f"cannot load NVIDIA's driver ({reason}); install it, or set TRITON_LIBCUDA_PATH "
                 "to the folder of libcuda.so.1"
             ) from None
-        self._functions: dict[str, Any] = {}
+        functions = {}
         for symbol, parameters in PROTOTYPES.items():
             for candidate in (_EARLIER.get(symbol, symbol), symbol):
                 if function := getattr(library, candidate, None):
                     function.argtypes = parameters
-                    self._functions[symbol.partition("_")[0]] = function
+                    functions[symbol.partition("_")[0]] = function
+        super().__init__(functions)
         version = self.get("cuDriverGetVersion")
         if version < OLDEST_DRIVER:
             raise BackendError(
                 f"NVIDIA's driver is for CUDA {version // 1000}.{version % 1000 // 10}, and naiad "
                 f"needs {OLDEST_DRIVER // 1000}.0 or later; upgrade the driver"
             )
-        if status := self.attempt("cuInit", 0):
-            error = self.error(status, "cuInit")
-            raise NoDeviceError(str(error)) if status == Status.NO_DEVICE else error
+        self.initialise("cuInit")
 
-    def address_of(self, name: str) -> int:
-        return ctypes.cast(self._functions[name], c_void_p).value or 0
-
-    def attempt(self, name: str, *arguments: object) -> int:
-        """Call a function and give its status."""
-        status: int = self._functions[name](*arguments)
-        return status
-
-    def call(self, name: str, *arguments: object) -> None:
-        if status := self.attempt(name, *arguments):
-            raise self.error(status, name)
-
-    def get(self, name: str, *arguments: object) -> Any:
-        """Call a function whose first parameter points to its result, and give that."""
-        result = self._functions[name].argtypes[0]._type_()
-        self.call(name, result, *arguments)
-        return result.value
-
-    def error(self, status: int, action: str) -> CudaError:
+    def describe(self, status: int) -> tuple[bytes | None, bytes | None]:
         name, meaning = c_char_p(), c_char_p()
         self.attempt("cuGetErrorName", status, name)
         self.attempt("cuGetErrorString", status, meaning)
-        message = f"{action} failed with {(name.value or b'error %d' % status).decode()}"
-        if meaning.value:
-            message += f": {meaning.value.decode()}"
-        if status in _ADVICE:
-            message += f"\nhelp: {_ADVICE[status]}"
-        return CudaError(message, status)
+        return name.value, meaning.value
 
 
 @cache

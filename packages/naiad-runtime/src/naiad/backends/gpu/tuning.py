@@ -7,30 +7,30 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from naiad.backends.gpu.devices import Devices
+from naiad.backends.gpu.library import DriverError, Status
 from naiad.ir.errors import NaiadError
-from naiad.nvidia.devices import Devices
-from naiad.nvidia.libcuda import CudaError, DeviceAttribute, Status
 
-#: Overwriting this many times the L2 cache empties it, and keeps the GPU busy while the host
-#: queues the next call, so that the host's time is not measured.
-_FLUSHED_CACHES = 5
 _CALLS_IN_FLIGHT = 256
 
 
 def time_calls(
     devices: Devices, call: Callable[[], object], count: int, prepare: Callable[[], object]
 ) -> list[float]:
-    """The milliseconds between events around each call, which starts with a cold L2 cache."""
-    cuda, device = devices.cuda, devices.current()
+    """The milliseconds between events around each call, which starts with cold caches.
+
+    The flush also keeps the GPU busy while the host queues the call, so the host is not timed.
+    """
+    library, names, device = devices.library, devices.library.names, devices.current()
     _refuse_capture(devices, device)
     stream = devices.stream(device)
-    flush_words = _FLUSHED_CACHES * devices.attribute(device, DeviceAttribute.L2_CACHE_SIZE) // 4
+    flush_words = devices.bytes_that_flush(device) // 4
     durations: list[float] = []
     with devices.context(device), ExitStack() as cleanup:
 
         def new_event() -> int:
-            event: int = cuda.get("cuEventCreate", 0)
-            cleanup.callback(cuda.attempt, "cuEventDestroy", event)
+            event: int = library.get(names.create_event, 0)
+            cleanup.callback(library.attempt, names.destroy_event, event)
             return event
 
         events = [(new_event(), new_event()) for _ in range(min(count, _CALLS_IN_FLIGHT))]
@@ -41,25 +41,26 @@ def time_calls(
             for start, end in batch:
                 prepare()
                 if flush:
-                    cuda.call("cuMemsetD32Async", flush, 0, flush_words, stream)
-                cuda.call("cuEventRecord", start, stream)
+                    library.call(names.fill_words, flush, 0, flush_words, stream)
+                library.call(names.record_event, start, stream)
                 call()
-                cuda.call("cuEventRecord", end, stream)
-            cuda.call("cuStreamSynchronize", stream)
-            durations += (cuda.get("cuEventElapsedTime", start, end) for start, end in batch)
+                library.call(names.record_event, end, stream)
+            devices.wait(stream)
+            durations += (library.get(names.elapsed_time, start, end) for start, end in batch)
     return durations
 
 
 @contextmanager
 def borrow_memory(devices: Devices, size: int, device: int) -> Iterator[int]:
     _refuse_capture(devices, device)
+    library, names = devices.library, devices.library.names
     stream, words = devices.stream(device), size // 4 + 1
     with devices.context(device):
-        address = devices.cuda.get("cuMemAlloc", 4 * words)
+        address = library.get(names.allocate, 4 * words)
     try:
         with devices.context(device):
-            devices.cuda.call("cuMemsetD32Async", address, 0, words, stream)
-            devices.cuda.call("cuStreamSynchronize", stream)
+            library.call(names.fill_words, address, 0, words, stream)
+            devices.wait(stream)
         yield address
     finally:
         _free(devices, device, stream, address)
@@ -88,17 +89,17 @@ class SavedMemory:
     def _move(self, target: int, source: int) -> None:
         if not self._size:
             return
-        cuda = self._devices.cuda
-        with self._devices.context(self._device):
-            cuda.call("cuMemcpyAsync", target, source, self._size, self._stream)
+        devices = self._devices
+        with devices.context(self._device):
+            devices.start_copy(target, source, self._size, self._stream)
             if self._on_host is not None:  # Python may free the buffer at any time.
-                cuda.call("cuStreamSynchronize", self._stream)
+                devices.wait(self._stream)
 
 
 def _refuse_capture(devices: Devices, device: int) -> None:
     if devices.is_capturing(device):
         raise NaiadError(
-            "kernels cannot be timed or autotuned while a CUDA graph is being captured; "
+            "kernels cannot be timed or autotuned while a graph is being captured; "
             "launch them once before the capture begins"
         )
 
@@ -106,8 +107,8 @@ def _refuse_capture(devices: Devices, device: int) -> None:
 def _allocate(devices: Devices, size: int) -> int:
     """Device memory, or 0 if there is no room."""
     try:
-        return int(devices.cuda.get("cuMemAlloc", size))
-    except CudaError as error:
+        return int(devices.library.get(devices.library.names.allocate, size))
+    except DriverError as error:
         if error.status != Status.OUT_OF_MEMORY:
             raise
         return 0
@@ -115,6 +116,7 @@ def _allocate(devices: Devices, size: int) -> int:
 
 def _free(devices: Devices, device: int, stream: int, address: int) -> None:
     """A failure here comes from an earlier kernel, whose own error must not be hidden."""
+    library, names = devices.library, devices.library.names
     with devices.context(device):
-        devices.cuda.attempt("cuStreamSynchronize", stream)
-        devices.cuda.attempt("cuMemFree", address)
+        library.attempt(names.wait_for_stream, stream)
+        library.attempt(names.free, address)
