@@ -46,7 +46,7 @@ def imports(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests on all cores. Arguments after `--` go to pytest instead."""
-    session.install(*requirements("tests"), "--editable", ".[nvidia]")
+    session.install(*requirements("tests"), "--editable", ".[amd,nvidia]")
     session.run("pytest", *(session.posargs or ["-n", "auto", "--dist", "worksteal"]))
 
 
@@ -61,7 +61,7 @@ def libraries(session: nox.Session) -> None:
 @nox.session
 def simulate(session: nox.Session) -> None:
     """Run the conformance and differential tests on simulated NVIDIA GPUs at 1, 4 and 8 warps."""
-    session.install(*requirements("tests"), "--editable", ".[nvidia]")
+    session.install(*requirements("tests"), "--editable", ".[amd,nvidia]")
     capabilities = 80, 86, 89, 90, 100, 120
     backends = [f"--backend=sm_{chip}x{warps}" for chip in capabilities for warps in (1, 4, 8)]
     options = session.posargs or ["-n", "auto", "--dist", "worksteal"]
@@ -81,7 +81,7 @@ def cluster(session: nox.Session) -> None:
 @nox.session
 def upstream(session: nox.Session) -> None:
     """Run Triton's own tests from a checkout: `nox -s upstream -- PATH`. It takes `-- --help`."""
-    session.install(*requirements("upstream"), "--editable", ".[nvidia]")
+    session.install(*requirements("upstream"), "--editable", ".[amd,nvidia]")
     session.run("python", "-m", "upstream", *session.posargs, env={"PYTHONPATH": "tools"})
 
 
@@ -112,5 +112,5 @@ def bench(session: nox.Session) -> None:
 @nox.session
 def bench_nvidia(session: nox.Session) -> None:
     """Compare the code for an NVIDIA GPU with Triton's. It needs no GPU, and takes `-- --help`."""
-    session.install(*requirements("bench"), "--editable", ".[nvidia]")
+    session.install(*requirements("bench"), "--editable", ".[amd,nvidia]")
     session.run("python", "-m", "bench.nvidia", *session.posargs, env={"PYTHONPATH": "tools"})

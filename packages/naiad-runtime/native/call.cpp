@@ -277,7 +277,7 @@ void Call::add_scalar(uint64_t bits, const Element* element, bool specialize) {
 }
 
 // What `Facts.pointer_range` promises.
-constexpr uint64_t kSmallBytes = 1ull << 31, kSmallBytesBelow = kSmallBytes - (1 << 16);
+constexpr uint64_t kSmallBytes = 1ull << 31, kSmallBytesBelow = kSmallBytes - (1 << 24);
 
 void Call::add_pointer(const Memory& memory, const Element* declared) {
   uint64_t bytes = (declared ? declared : memory.element)->bytes;

@@ -19,6 +19,7 @@ class WordEmitter(Emitter):
         #: Whether the module calls a function that a library must define.
         self.needs_linking = False
         self._unpacked: dict[tuple[str, ...], Reg] = {}
+        self._scattered: dict[tuple[str, ...], Reg] = {}
 
     def module_text(self, header: str) -> str:
         self._scopes[0].lines[:0] = self.prologue
@@ -58,6 +59,16 @@ class WordEmitter(Emitter):
                 self._unpacked[tuple([element.name for element in group])] = word
             elements += group
         return elements
+
+    def gather(self, scalars: Sequence[Reg]) -> Reg:
+        """A vector of `scalars`. It is the one that they were scattered from, if there is one."""
+        return self._scattered.get(tuple([scalar.name for scalar in scalars])) or self.pack(scalars)
+
+    def scatter(self, vector: Reg) -> list[Reg]:
+        scalars = [self.extract(vector, lane) for lane in range(vector.lanes)]
+        if vector.lanes > 1:
+            self._scattered[tuple([scalar.name for scalar in scalars])] = vector
+        return scalars
 
     def resize(self, integer: Reg, scalar: str) -> Reg:
         """Truncate, or extend with zeros."""

@@ -18,6 +18,8 @@ from naiad.llvm.features import Features
 
 #: The most that one thread moves with one instruction.
 VECTOR_BYTES = 16
+#: The offsets in a `Window` are below this.
+WINDOW_BYTES = (1 << 32) - (1 << 15)
 
 Regs = Sequence[Reg]
 
@@ -64,7 +66,7 @@ class Window(NamedTuple):
 
 
 class Address(NamedTuple):
-    #: In a window this is an unsigned `i32`, below 2^32 - 2^16.
+    #: In a window this is an offset, an unsigned `i32`.
     base: Reg
     offset: int = 0
     window: Window | None = None
@@ -212,6 +214,9 @@ class Isa(ABC):
     def store(
         self, e: WordEmitter, op: ops.Store, at: Address, enabled: Reg | None, words: Regs
     ) -> None: ...
+
+    def fence(self, e: WordEmitter, op: ops.Atomic, side: str) -> None:
+        """Order a tile's atomics, if they do not themselves: "release" before, "acquire" after."""
 
     @abstractmethod
     def atomic_width(self, op: ops.AtomicUpdate) -> int:

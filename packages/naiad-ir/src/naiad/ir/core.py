@@ -184,7 +184,7 @@ class Facts:
     divisibility: int = 1
     #: Pointers of different groups share no memory that is written. None may overlap anything.
     alias_group: int | None = None
-    #: 32 if the storage is smaller than 2^31 bytes, and at most 2^31 - 2^16 of them lie below.
+    #: 32 if the storage is smaller than 2^31 bytes, and at most 2^31 - 2^24 of them lie below.
     pointer_range: int = 64
 
 

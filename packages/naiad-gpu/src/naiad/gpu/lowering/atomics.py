@@ -26,6 +26,7 @@ def _update(t: Thread, op: gpu.AtomicUpdate) -> Tile:
             value if op.kind == "xchg" else binary(e, op.kind, element, old, value, t.isa.features)
         )
 
+    t.isa.fence(e, op, "release")
     for keys, address, enabled in vectors(t, op, t.owns(t.layout(op.pointer))):
         values = [t.tiles[op.value][key] for key in keys]
         if t.isa.atomic_width(op):
@@ -35,6 +36,7 @@ def _update(t: Thread, op: gpu.AtomicUpdate) -> Tile:
         else:
             old = [_retry(t, op, address, enabled, partial(updated, values[0]))]
         result.update(zip(keys, old, strict=False))
+    t.isa.fence(e, op, "acquire")
     return result
 
 
@@ -45,6 +47,7 @@ def _compare_swap(t: Thread, op: gpu.AtomicCompareSwap) -> Tile:
     def swapped(expected: Reg, value: Reg, old: Reg) -> Reg:
         return e.select(e.compare("eq", old, expected), value, old)
 
+    t.isa.fence(e, op, "release")
     for (key,), address, enabled in vectors(t, op, t.owns(t.layout(op.pointer))):
         expected, value = t.tiles[op.expected][key], t.tiles[op.value][key]
         if element.bits < _LEAST_BITS:
@@ -53,6 +56,7 @@ def _compare_swap(t: Thread, op: gpu.AtomicCompareSwap) -> Tile:
             words = (e.to_words([reg])[0] for reg in (expected, value))
             old = t.isa.compare_swap(e, op, address, enabled, *words)
             (result[key],) = e.from_words([old], scalar_type(element))
+    t.isa.fence(e, op, "acquire")
     return result
 
 

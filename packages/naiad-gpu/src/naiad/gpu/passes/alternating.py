@@ -94,7 +94,7 @@ def _cut_into_phases(body: Region, dot: ops.Dot, isa: Isa, threads: Threads) -> 
     result, rank = threads.layout_of(dot.result), len(dot.a.shape)
     layouts = product_of(dot, isa).operand_layouts(result)
     refill = [op for op in body.ops if type(op) in (gpu.Acquire, gpu.Write)]
-    releases = [op for op in body.ops if type(op) is gpu.Release]
+    releases: list[Op] = [op for op in body.ops if type(op) is gpu.Release]
     moved = {dot, *refill, *releases}
     body.ops = [op for op in body.ops if op not in moved and type(op) is not ops.Barrier]
     b = LayoutBuilder(body, dot.location, threads)

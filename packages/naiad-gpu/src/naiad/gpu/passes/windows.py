@@ -1,9 +1,10 @@
 """Replaces the 64-bit addresses of an access by a scalar base and 32-bit byte offsets.
 
-That is exact in two cases. If the pointer tile is a scalar plus tiles whose sum has a known range,
-the scalar is the base. If it derives from one argument whose storage is small, the base lies just
-under 2^31 bytes below that argument. Every address in the storage then has an unsigned offset,
-whatever the signs of its terms, and wrapping arithmetic in 32 bits finds it.
+That is exact in two cases: if the pointer tile is a scalar plus tiles whose sum has a known range,
+or if it derives from one argument whose storage is small. The base lies almost 2^31 bytes below that
+scalar or argument. Every address then has an unsigned offset, whatever the signs of its terms, and
+wrapping arithmetic in 32 bits finds it. The offset stays positive even if LLVM moves a constant term
+into the instruction, where the hardware would add it without wrapping.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from naiad.gpu import ops as gpu
-from naiad.gpu.isa import Isa
+from naiad.gpu.isa import WINDOW_BYTES, Isa
 from naiad.gpu.layouts.moves import MOVES
 from naiad.gpu.layouts.registers import Threads
 from naiad.gpu.passes.conversions import LayoutBuilder
@@ -25,15 +26,17 @@ from naiad.ir.remarks import remark
 from naiad.ir.rewriting import rewrite
 from naiad.ir.types import i64, u32, u64
 
-#: How far below a small tensor's address its storage may begin.
-_BELOW = (1 << 31) - (1 << 16)
+_BELOW = WINDOW_BYTES - (1 << 31)
+#: How far from its scalar a proven address may lie. A small storage begins no further below.
+_REACH = (1 << 31) - (1 << 24)
 _REPEATS = (ops.Broadcast, ops.Reshape, ops.Transpose, ops.Slice)
 
 
 class _Split(NamedTuple):
     base: Value
     offsets: Value
-    highest: int
+    #: A bound on their distance from the base, either way.
+    reach: int
 
 
 def open_windows(function: Function, isa: Isa, threads: Threads) -> None:
@@ -76,11 +79,11 @@ class _Opener:
         if split := self.proven.get(op.pointer):
             base, offsets = split.base, split.offsets
         elif argument := self.argument_of(op.pointer):
-            base = b.emit(ops.AddPointer(argument, b.constant(-_BELOW // _size(argument), i64)))
-            offsets = self.offsets_of(b, op.pointer)
+            base, offsets = argument, self.offsets_of(b, op.pointer)
         else:
             remark(op, "no buffer instruction: the offsets may need more than 32 bits")
             return
+        base = b.emit(ops.AddPointer(base, b.constant(-_BELOW // _size(base), i64)))
         if base.element != op.pointer.element:
             base = b.emit(ops.Bitcast(base, op.pointer.element))
         live, op.mask = _without_scalar(op.mask)
@@ -89,7 +92,7 @@ class _Opener:
     def prove(self, b: LayoutBuilder, op: Op) -> _Split | None:
         source = op.operands[0]
         if not source.shape:
-            return _Split(source, self.repeated(b, op.result, 0), 0)
+            return _Split(source, self.repeated(b, op.result, _BELOW), 0)
         if not (split := self.proven.get(source)):
             return None
         if type(op) is not ops.AddPointer:
@@ -98,10 +101,10 @@ class _Opener:
         if step := uniform_scalar(op.offset):
             return split._replace(base=b.emit(ops.AddPointer(split.base, step)))
         pattern = self.patterns[op.offset]
-        highest = split.highest + pattern.high * _size(source)
-        if pattern.low < 0 or highest >= 1 << 31:
+        reach = split.reach + max(pattern.high, -pattern.low) * _size(source)
+        if reach > _REACH:
             return None
-        return _Split(split.base, self.advanced(b, split.offsets, op), highest)
+        return _Split(split.base, self.advanced(b, split.offsets, op), reach)
 
     def argument_of(self, pointer: Value) -> Value | None:
         """The small tensor that `pointer` points into."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from naiad.gpu.assembly import call_assembly
 from naiad.gpu.emitter import WordEmitter
 from naiad.gpu.isa import Address, Regs
 from naiad.llvm.emitter import Reg
@@ -12,26 +13,6 @@ CONSTRAINTS = {"i1": "b", "i16": "h", "i32": "r", "i64": "l", "float": "f", "dou
 
 #: A list of registers is a vector in braces, and a string stands for itself.
 Operand = Reg | Address | list[Reg] | str
-
-
-def call_assembly(
-    e: WordEmitter, literal: str, constraints: str, results: Sequence[str], inputs: Regs, pure: bool
-) -> list[Reg]:
-    """`literal` is quoted, and `results` are types."""
-    returns = f"{{{', '.join(results)}}}" if len(results) > 1 else "".join(results) or "void"
-    arguments = ", ".join(map(str, inputs))
-    if pure:
-        text = f'call {returns} asm {literal}, "{constraints}"({arguments}) memory(none)'
-        given = e.pure(returns, 1, text, *inputs)
-    else:
-        text = f'call {returns} asm sideeffect {literal}, "{constraints}"({arguments}) convergent'
-        if not results:
-            e.do(text)
-            return []
-        given = e.effect(returns, 1, text)
-    if len(results) == 1:
-        return [given]
-    return [e.pure(type, 1, f"extractvalue {given}, {k}", given) for k, type in enumerate(results)]
 
 
 def instruction(

@@ -1,0 +1,1 @@
+"""What the AMD backend adds to `naiad.tools`."""
