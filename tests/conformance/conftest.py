@@ -5,6 +5,7 @@ A name is `cpu`, `cuda`, `interpreter` or a simulated GPU. `sm_80x8` also makes 
 The tests use only the public API. They make tensors on PyTorch's default device and launch on them.
 """
 
+import re
 from contextlib import nullcontext
 
 import pytest
@@ -32,7 +33,7 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture(autouse=True)
 def backend(request, monkeypatch):
-    name, _, warps = request.param.partition("x")
+    name, warps = re.fullmatch(r"(gfx\w+?|[^x]+)(?:x(\d+))?", request.param).groups()
     if warps:
         parse = BaseBackend.parse_options
         default = {"num_warps": int(warps)}

@@ -76,9 +76,11 @@ def run_on_copies(device, function, grid, arguments):
 #: What `tools/gpu_check.py` asks for: a real GPU, and its rehearsal under NAIAD_SIMULATE.
 COPIED = {"cuda": partial(run_on_copies, "cuda"), "sm_90": partial(run_on_copies, "cpu")}
 
+AMD = "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"
+
 SIMULATED = {
     f"{arch}x{num_warps}": partial(simulate, arch, num_warps)
-    for arch in ("sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120")
+    for arch in ("sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120", *AMD)
     for num_warps in (1, 4, 8)
 }
 
