@@ -187,3 +187,42 @@ def test_a_sort_is_complete_as_far_as_it_is_read(k, whole):
     best[(1,)](x, out, k, whole)
     read = 64 if whole else k
     np.testing.assert_array_equal(out[:, :read], -np.sort(-x)[:, :read])
+
+
+@naiad.jit
+def cycle(table, out, first, period, end, FORM: tl.constexpr):
+    i = first + tl.arange(0, 256)
+    place, live = 300 + 2 * (i % period), i < end
+    if FORM == "masked by the remainder":
+        live &= i % period >= 2
+    elif FORM == "plus the quotient":
+        place += (i - first) // period
+    elif FORM == "plus the ramp":
+        place += i - first
+    elif FORM == "masked by the quotient":
+        place, live = tl.full((256,), 300, tl.int32), (i - first) // period < 2
+    tl.store(out + tl.arange(0, 256), tl.load(table + place, live, other=-1))
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["plain", "plus the quotient", "plus the ramp"]
+    + ["masked by the remainder", "masked by the quotient"],
+)
+def test_addresses_that_repeat(form):
+    table, out, lanes = np.arange(2000, dtype=np.int16), np.empty(256, np.int16), np.arange(256)
+    firsts, periods = (0, 5, 1000, -100, 2**31 - 100), (1, 3, 24, 100, 255, 256, 300, -7)
+    for first, period, count in itertools.product(firsts, periods, (0, 70, 256)):
+        i, end = (first + lanes).astype(np.int32), min(first + count, 2**31 - 1)
+        if i.min() < 0 and period > 100:
+            continue  # The places would be negative.
+        cycle[(1,)](table, out, first, period, end, form)
+        quotient, remainder = np.trunc(lanes / period), np.fmod(i, period)
+        place, live = {
+            "plain": (2 * remainder, i < end),
+            "plus the quotient": (2 * remainder + quotient, i < end),
+            "plus the ramp": (2 * remainder + lanes, i < end),
+            "masked by the remainder": (2 * remainder, (i < end) & (remainder >= 2)),
+            "masked by the quotient": (0, quotient < 2),
+        }[form]
+        np.testing.assert_array_equal(out, np.where(live, 300 + place, -1))

@@ -14,6 +14,7 @@ from naiad.cpu.lowering.buffers import ZERO, Buffer, Index, stored_type, to_stor
 from naiad.cpu.lowering.context import Context
 from naiad.cpu.lowering.formulas import Reader
 from naiad.cpu.lowering.guards import MeasuredBox, run_guards
+from naiad.cpu.lowering.periods import find_period, repeat_period
 from naiad.cpu.preparing.origins import UNCHECKED
 from naiad.ir import Type, Value, ops
 from naiad.ir.addresses import Box, boxes, uniform_scalar
@@ -43,7 +44,10 @@ class Copier:
         """Move everything under the free axes of `box`, whether or not it is valid."""
         e, corner = self.e, measured.corner
         if axes := sorted({axis for axis, _, _ in run_guards(box)}):
-            done = self.copy_runs(box, axes, corner)[0]
+            period = find_period(self.cx, self.op, box, corner)
+            done = self.copy_runs(box, axes, corner, period)[0]
+            if period is not None:
+                repeat_period(self.cx, self.own, period, self.shape[axes[0]])
         else:
             done = measured.valid.reg
             e.branch(done, lambda: self.copy_box(measured))
@@ -52,20 +56,29 @@ class Copier:
         lanes = 1 if only_overflow else self.cx.register_lanes
         e.branch(done, tuple, lambda: self.copy_lanes(box.free, corner, lanes), likely=True)
 
-    def copy_runs(self, box: Box, axes: list[int], corner: Index, level: int = 0) -> Values:
-        """Give whether every run was valid, and their least lengths along the axes before `level`."""
+    def copy_runs(
+        self, box: Box, axes: list[int], corner: Index, period: Expr | None, level: int = 0
+    ) -> Values:
+        """Give whether every run was valid, and their least lengths along the axes before `level`.
+
+        With a `period`, only that many lanes need to be copied.
+        """
         e = self.e
         if level == len(axes):
             run = MeasuredBox(self.cx, box, self.shape, corner, in_runs=True)
-            e.branch(run.valid.reg, lambda: self.copy_box(run))
-            return [run.valid.reg, *(run.sizes[axis].reg for axis in axes)]
+            pays = run.has_long_runs
+            if period is not None:
+                pays |= period < self.shape[axes[0]]
+            valid = (run.valid & pays).reg
+            e.branch(valid, lambda: self.copy_box(run))
+            return [valid, *(run.sizes[axis].reg for axis in axes)]
         axis = axes[level]
 
         def next_run(values: list[Reg]) -> tuple[Reg, Values]:
             start = corner.moved(axis, values[0])
-            valid, *outer, length = self.copy_runs(box, axes, start, level + 1)
+            valid, *outer, length = self.copy_runs(box, axes, start, period, level + 1)
             position = Expr(e, length) + Expr(e, values[0])
-            again = (position < self.shape[axis]) & Expr(e, valid)
+            again = (position < (self.shape[axis] if period is None else period)) & Expr(e, valid)
             # Outer runs may differ in length. What lies past the shortest is just copied again.
             shortest = [e.intrinsic("smin", a, b) for a, b in zip(values[2:], outer, strict=True)]
             return again.reg, [position.reg, valid, *shortest]

@@ -41,13 +41,14 @@ class MeasuredBox:
         self.e, self.reader, self.corner = cx.e, Reader(cx), corner
         self.true = Expr(cx.e, const(1, "i1"))
         self._tests: list[Expr] = []
+        self.has_long_runs = self.true
         self.sizes = {axis: shape[axis] - Expr(cx.e, corner.at[axis]) for axis in box.free}
         for axis, slope, guard in run_guards(box) if in_runs else ():
             _, remainder, divisor = self.divide(guard)
             run = (divisor - remainder + (slope - 1)).binary("udiv", slope)
             self.sizes[axis] = self.sizes[axis].at_most(run.at_least(1))
             if axis == box.free[-1]:
-                self._tests.append(divisor >= _SHORTEST_RUN * slope)
+                self.has_long_runs &= divisor >= _SHORTEST_RUN * slope
         self.strides = {axis: self.stride(box.strides.get(axis, ())) for axis in box.free}
         #: The live range along each free axis.
         self.low, self.high = self.ranges(box.limits, box.free)
