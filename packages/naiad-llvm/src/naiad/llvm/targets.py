@@ -137,6 +137,8 @@ def initialize(triple: str) -> None:
     """Register the target's code generator. The host's alone is quicker than all of them."""
     from llvmlite import binding
 
+    # Up to this many blocks, CodeGenPrepare starts over after each change, in quadratic time.
+    binding.set_option("naiad", "-cgpp-huge-func=128")
     if triple == host_target().triple:
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()

@@ -123,7 +123,7 @@ class _Rows:
             measured.spans(measured.low, measured.high, outer if self.ragged else box.free),
             is_inside(cx, origin, self.address + below, above - below + row_bytes),
         ]
-        tests += [are_apart(cx, *pair) for pair in cx.plan.apart.get(op, ())]
+        tests += [are_apart(cx, *pair) for pair in dict.fromkeys(cx.plan.apart.get(op, ()))]
         if op in cx.plan.in_place:
             # Were rows to overlap, one would be written before another is read.
             for axis, inner in zip(box.free, box.free[1:], strict=False):

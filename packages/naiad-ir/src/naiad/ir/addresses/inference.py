@@ -71,6 +71,9 @@ class Patterns:
             self._found[op.index] = pattern(op.index.element, [runs], bounds)
         # Ranges would widen one trip at a time, so carried values have none.
         current = [pattern(init.element, self[init].axes) for init in op.inits]
+        if op.results and op.results[0] in self._found:
+            # An outer loop is being walked again. Starting afresh would take exponential time.
+            current = [either(a, self._found[b]) for a, b in zip(current, op.results, strict=True)]
         while True:
             for region in op.regions:
                 self._found.update(zip(region.arguments[::-1], current[::-1], strict=False))
