@@ -43,3 +43,59 @@ def test_softmax_without_each_barrier(triton, random):
         damaged = softmax.ptx[: barrier.start()] + softmax.ptx[barrier.end() :]
         with pytest.raises(sim.KernelError, match="race|nothing has written"):
             softmax.with_ptx(damaged).run(1)
+
+
+@pytest.fixture
+def hopper(triton, random):
+    """Compiles a matmul of several trips for sm_90."""
+    a, b = random.standard_normal((2, 256, 512)).astype(np.float16)
+
+    def compile(kind):
+        if kind == "pointers":
+            constants = {"BM": 128, "BN": 64, "BK": 32, "A_ROWS": True, "B_ROWS": False}
+            arguments = a, b, np.zeros((256, 256), np.float32), 256, 256, 512
+            options = {"PRECISION": None, "num_warps": 8, "arch": 90}
+            return triton.compile("dots.matmul", *arguments, **constants, **options)
+        arguments = a, b, np.zeros((256, 256), np.float16), 256, 256, 512
+        options = {"ROLES": True} if kind == "roles" else {"ROLES": False, "num_warps": 8}
+        return triton.compile(
+            "descriptors.matmul_by_pointers", *arguments, BN=256, arch=90, **options
+        )
+
+    return compile
+
+
+def one_more(match):
+    return f"{match[1]}{int(match[2]) + 1}"
+
+
+@pytest.mark.parametrize(
+    ("kind", "pattern", "damage", "error"),
+    [
+        ("pointers", r"wgmma\.wait_group\S+\s+0;", "", sim.MissingWaitError),
+        ("pointers", r"wgmma\.fence\S+;", "", sim.MissingFenceError),
+        ("pointers", r"fence\.proxy\.async\S*;", "", sim.MissingFenceError),
+        ("pointers", r"(wgmma\.wait_group\S+\s+)(1)", one_more, sim.EarlyReuseError),
+        ("descriptors", r"(wgmma\.wait_group\S+\s+)(1)", one_more, sim.EarlyReuseError),
+        ("descriptors", r"(?s)(wgmma\.wait_group\S+\s+1;.*?)(?=cp\.async\.bulk\.tensor)",
+         lambda match: re.sub(r"bar\.sync\s+0;", "", match[1]), sim.EarlyReuseError),
+        ("descriptors", r"fence\.proxy\.async\S*;", "", sim.MissingFenceError),
+        ("descriptors", r"@\S+ fence\.proxy\.tensormap.*;", "", sim.MissingFenceError),
+        ("descriptors", r"(expect_tx.*, )\d+;", r"\g<1>16384;", sim.BarrierError),
+        ("descriptors", r"(expect_tx.*, )\d+;", r"\g<1>65536;", sim.BarrierError),
+        ("descriptors", r"(try_wait.*\], )\S+;", r"\g<1>0;", sim.BarrierError),
+        ("descriptors", r"(try_wait.*\], )\S+;", r"\g<1>1;", sim.BarrierError),
+        ("descriptors", r"(?m)^\s*cp\.async\.bulk\.wait_group.*;", "", sim.MissingWaitError),
+        ("roles", r"(wgmma\.wait_group\S+\s+)(\d)", one_more, sim.KernelError),
+        ("roles", r"(try_wait.*\], )\S+;", r"\g<1>0;", sim.BarrierError),
+        ("roles", r"(mbarrier\.init.*, )(\d+)", one_more, sim.BarrierError),
+        ("roles", r"setmaxnreg\.dec.*;", "", sim.DeadlockError),
+    ],
+)  # fmt: skip
+def test_hopper_matmul(hopper, kind, pattern, damage, error):
+    compiled = hopper(kind)
+    damaged = re.sub(pattern, damage, compiled.ptx)
+    assert damaged != compiled.ptx
+    with pytest.raises(error) as caught:
+        compiled.with_ptx(damaged).run(1)
+    assert "kernels" in caught.value.location.file

@@ -90,6 +90,10 @@ void AsyncUnits::end_round(bool all_waited) {
     if (warp.stalled) stalled.push_back(&warps_[warp.index]);
   for (const WarpState* warp : stalled)
     if (warp->awaited) check_bytes(*warp->awaited, true);
+  // A barrier that has only some of its arrivals is the likeliest cause.
+  std::stable_partition(stalled.begin(), stalled.end(), [](const WarpState* warp) {
+    return warp->awaited && warp->awaited->pending < warp->awaited->count;
+  });
   const WarpState& first = *stalled.front();
   Finding result{Problem::Deadlock, program_.id_, first.waiting, {}, {}};
   for (const Warp& warp : program_.warps_)
