@@ -3,10 +3,12 @@ import ctypes
 import numpy as np
 import pytest
 
+from naiad.cpu.printing import format_values
 from naiad.ir import Location, Type, evaluator, formats, new_region, ops
 from naiad.ir.errors import DeviceAssertionError, OutOfBoundsError
 from naiad.ir.types import f32, i1, i32, i64
 
+from .backends import evaluate_optimized, is_gpu
 from .sheet import INTEGERS, NUMBERS, row_major
 
 
@@ -68,7 +70,10 @@ def test_each_program_knows_its_place(sheet, backend):
     sheet.case(grid).check(backend)
 
 
-def test_print_writes_the_same_lines(sheet, backend, capsys):
+def test_print_writes_the_same_lines(sheet, backend, capsys, monkeypatch):
+    if backend is not evaluate_optimized and not is_gpu(backend):
+        # The CPU lays a tile out whole, and not a line for each element.
+        monkeypatch.setattr("naiad.ir.evaluator.control.format_lines", format_values)
     for number, shape in zip(NUMBERS, [(), (3,), (2, 12)] * len(NUMBERS)):
         sheet.append(ops.Print(str(number), (sheet.small(number, shape),), number.is_integer))
     sheet.append(ops.Print("two", (sheet.mixed(i64, (2,)), sheet.small(f32, (2,)))))

@@ -17,7 +17,8 @@ from pathlib import Path
 from gpu_checks.summary import Outcome, append, read
 
 _POLL_SECONDS = 0.1
-_LOG_TAIL = 3000
+#: Enough for pytest's whole stack, whose innermost frame a crash prints first.
+_LOG_TAIL = 20_000
 
 
 @dataclass
