@@ -9,7 +9,7 @@ from naiad.ir import Element, Shape
 from naiad.ir.addresses.views import AxisMap
 from naiad.ir.types import i1
 from naiad.llvm.arithmetic import scalar_type
-from naiad.llvm.emitter import Emitter, Reg, const, type_text
+from naiad.llvm.emitter import Emitter, Reg, Values, const, type_text
 
 ZERO = const(0)
 # Up to this many elements apart, one wide load and a shuffle beat a load for each lane.
@@ -68,6 +68,14 @@ def advance(e: Emitter, pointer: Reg, offset: Reg | int) -> Reg:
     if offset.known == 0:
         return pointer
     return e.pure("ptr", 1, f"getelementptr i8, {pointer}, {offset}", pointer, offset)
+
+
+def interleave(e: Emitter, vectors: Values) -> Reg:
+    """Take a lane from each in turn. Their number is a power of two."""
+    if len(vectors) == 1:
+        return vectors[0]
+    even, odd = interleave(e, vectors[::2]), interleave(e, vectors[1::2])
+    return e.shuffle(even, odd, [j // 2 + j % 2 * even.lanes for j in range(2 * even.lanes)])
 
 
 def dense_strides(shape: Shape, element: Element) -> tuple[Reg, ...]:

@@ -12,13 +12,13 @@ from collections.abc import Callable
 from functools import partial
 
 from naiad.cpu import microkernels
-from naiad.cpu.lowering.buffers import ZERO, Index, advance, stored_type
+from naiad.cpu.lowering.buffers import ZERO, Index, advance, interleave, stored_type
 from naiad.cpu.lowering.context import Context, lower
 from naiad.cpu.lowering.formulas import Reader
 from naiad.cpu.lowering.prefetch import Prefetcher
 from naiad.cpu.ops import Pack, PackedDot
 from naiad.ir import Number
-from naiad.llvm.emitter import Emitter, Reg, Values, const
+from naiad.llvm.emitter import Reg, Values, const
 from naiad.llvm.expressions import Expr
 
 
@@ -27,13 +27,6 @@ def _each_panel(cx: Context, columns: int, width: int, body: Callable[[Reg, int]
     cx.e.loop(0, columns // width, 1, lambda panel, _: body(panel, width))
     if columns % width:
         body(const(columns // width), columns % width)
-
-
-def _interleave(e: Emitter, rows: Values) -> Reg:
-    if len(rows) == 1:
-        return rows[0]
-    even, odd = _interleave(e, rows[::2]), _interleave(e, rows[1::2])
-    return e.shuffle(even, odd, [j // 2 + j % 2 * even.lanes for j in range(2 * even.lanes)])
 
 
 @lower.register
@@ -49,7 +42,7 @@ def _pack(op: Pack, cx: Context) -> None:
             first = e.binary("mul", group, op.group)
             places = [at.moved(rank - 2, e.binary("add", first, k)) for k in range(op.group)]
             rows = [reader.vector(op.source, p.vector(rank - 1, column, lanes)) for p in places]
-            row = _interleave(e, rows)
+            row = interleave(e, rows)
             target.write(e, Index((*batch, panel, group, ZERO)).vector(rank, ZERO, row.lanes), row)
 
         _each_panel(cx, shape[-1], op.width, piece)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from naiad.cpu.abi import ThreadWord
-from naiad.cpu.lowering.buffers import ZERO, Index, advance, dense_strides
+from naiad.cpu.lowering.buffers import ZERO, Index, advance, dense_strides, interleave
 from naiad.cpu.lowering.combining import is_vectorisable
 from naiad.cpu.lowering.context import Context, lower
 from naiad.cpu.lowering.copies import transpose_tile
@@ -104,7 +104,19 @@ def _map(op: ops.Map, cx: Context) -> None:
 
 @lower.register
 def _concat(op: ops.Concat, cx: Context) -> None:
-    target = cx.allocate(op.result)
+    target, shape = cx.allocate(op.result), op.result.shape
+    if op.axis == len(shape) - 1 and shape[-1] == 2:
+
+        def pairs(index: Index) -> None:
+            reader, start = Reader(cx), Index(index.at)
+            if index.lanes == 1:
+                both = cx.e.pack([reader.read(half, index) for half in op.operands])
+            else:
+                both = interleave(cx.e, [reader.vector(half, index) for half in op.operands])
+            target.write(cx.e, start.vector(op.axis, ZERO, both.lanes), both)
+
+        cx.sweep(op.first.shape, cx.granule // 2, pairs)
+        return
     offset = cx.e.binary("mul", target.strides[op.axis], op.first.shape[op.axis])
     copy_into(cx, target, op.first)
     copy_into(cx, replace(target, base=advance(cx.e, target.base, offset)), op.second)
