@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import mmap
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
@@ -101,8 +102,8 @@ class DriverBase(ABC):
     @contextmanager
     def borrow_memory(self, size: int, device: int) -> Iterator[int]:
         """The address of zeroed memory on the device, aligned to 16 bytes or more, for a while."""
-        memory = ctypes.create_string_buffer(size + 64)
-        yield ctypes.addressof(memory) + -ctypes.addressof(memory) % 64
+        with mmap.mmap(-1, size + 1, mmap.MAP_PRIVATE) as memory:
+            yield ctypes.addressof(ctypes.c_char.from_buffer(memory))
 
     def copy_memory(self, target: int, source: int, size: int, device: int) -> None:
         """Copy between the host and the device, after the work that is queued, and wait."""

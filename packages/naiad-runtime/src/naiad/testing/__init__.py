@@ -4,7 +4,12 @@ from typing import TYPE_CHECKING
 
 from naiad.runtime.lazy import lazy_names
 from naiad.testing.comparison import assert_close
-from naiad.testing.timing import do_bench, do_bench_cudagraph
+from naiad.testing.timing import (
+    do_bench,
+    do_bench_cudagraph,
+    do_bench_cudagraph_proton,
+    do_bench_proton,
+)
 
 if TYPE_CHECKING:
     from naiad.testing.hardware import (
@@ -22,6 +27,8 @@ __all__ = [
     "assert_close",
     "do_bench",
     "do_bench_cudagraph",
+    "do_bench_cudagraph_proton",
+    "do_bench_proton",
     "get_dram_gbps",
     "get_max_simd_tflops",
     "get_max_tensorcore_tflops",

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
+from naiad.runtime import profiling
 from naiad.runtime.driver import driver
 
 _SUMMARIES: dict[str, Callable[[list[float]], Any]] = {
@@ -21,6 +23,9 @@ _CALLS_TO_ESTIMATE = 3
 _MOST_CALLS = 100_000
 _MOST_CALLS_IN_A_GRAPH = 2000
 _REPLAYS = 10
+
+#: Calls a function, whose kernels then count for the sample of that number.
+_Sample = Callable[[int, Callable[[], object]], None]
 
 
 def quantiles_of(samples: Iterable[float], quantiles: Iterable[float]) -> list[float]:
@@ -73,14 +78,8 @@ def do_bench(
     """
     summarize = _summary(quantiles, return_mode)
     prepare = partial(_clear_gradients, grad_to_none)
-    time_calls = driver.active.time_calls
-    fn()  # This one may compile.
-    # The budgets are wall time, which includes what the driver does between calls.
-    start = time.perf_counter()
-    time_calls(fn, _CALLS_TO_ESTIMATE, prepare)
-    estimate = max((time.perf_counter() - start) * 1e3 / _CALLS_TO_ESTIMATE, 1e-6)
-    time_calls(fn, min(int(warmup / estimate), _MOST_CALLS), prepare)
-    return summarize(time_calls(fn, min(max(int(rep / estimate), 1), _MOST_CALLS), prepare))
+    count = _warm_up(fn, prepare, warmup, rep)
+    return summarize(driver.active.time_calls(fn, count, prepare))
 
 
 def do_bench_cudagraph(
@@ -96,6 +95,70 @@ def do_bench_cudagraph(
     the CPU they are made in a loop.
     """
     summarize = _summary(quantiles, return_mode)
+    count, replay = _batch(fn, grad_to_none, rep)
+    totals = driver.active.time_calls(replay, _REPLAYS, lambda: None)
+    return summarize([total / count for total in totals])
+
+
+def do_bench_proton(
+    fn: Callable[[], object],
+    warmup: float = 25,
+    rep: float = 100,
+    grad_to_none: Sequence[Any] | None = None,
+    quantiles: Sequence[float] | None = None,
+    return_mode: str = "mean",
+) -> Any:
+    """As `do_bench`, but a sample is the time of `fn`'s kernels alone, as the profiler sees them.
+
+    On the CPU those are only naiad's. It needs the package naiad-profiler.
+    """
+    summarize = _summary(quantiles, return_mode)
+    prepare, time_calls = partial(_clear_gradients, grad_to_none), driver.active.time_calls
+    count = _warm_up(fn, prepare, warmup, rep)
+    numbers = itertools.count()
+
+    def work(sample: _Sample) -> None:
+        time_calls(lambda: sample(next(numbers), fn), count, prepare)
+
+    return summarize(profiling.profiler().kernel_times(work))
+
+
+def do_bench_cudagraph_proton(
+    fn: Callable[[], object],
+    rep: float = 20,
+    grad_to_none: Sequence[Any] | None = None,
+    quantiles: Sequence[float] | None = None,
+    return_mode: str = "mean",
+) -> Any:
+    """As `do_bench_cudagraph`, but without the gaps between kernels. See `do_bench_proton`."""
+    summarize = _summary(quantiles, return_mode)
+    count, replay = _batch(fn, grad_to_none, rep)
+
+    def work(sample: _Sample) -> None:
+        for number in range(_REPLAYS):
+            sample(number, replay)
+
+    return summarize([total / count for total in profiling.profiler().kernel_times(work)])
+
+
+def _warm_up(
+    fn: Callable[[], object], prepare: Callable[[], object], warmup: float, rep: float
+) -> int:
+    """Gives the number of calls that take `rep` milliseconds."""
+    time_calls = driver.active.time_calls
+    fn()  # This one may compile.
+    # The budgets are wall time, which includes what the driver does between calls.
+    start = time.perf_counter()
+    time_calls(fn, _CALLS_TO_ESTIMATE, prepare)
+    estimate = max((time.perf_counter() - start) * 1e3 / _CALLS_TO_ESTIMATE, 1e-6)
+    time_calls(fn, min(int(warmup / estimate), _MOST_CALLS), prepare)
+    return min(max(int(rep / estimate), 1), _MOST_CALLS)
+
+
+def _batch(
+    fn: Callable[[], object], grad_to_none: Sequence[Any] | None, rep: float
+) -> tuple[int, Callable[[], object]]:
+    """The number of calls that take `rep` milliseconds back to back, and what makes them."""
     active = driver.active
 
     def repeat(count: int) -> None:
@@ -103,14 +166,15 @@ def do_bench_cudagraph(
             _clear_gradients(grad_to_none)
             fn()
 
-    def time_each(count: int, samples: int) -> list[float]:
-        batch = partial(repeat, count)
-        replay = batch if active.takes_host_memory else _captured(batch)
-        return [total / count for total in active.time_calls(replay, samples, lambda: None)]
+    def batch_of(count: int) -> Callable[[], object]:
+        calls = partial(repeat, count)
+        return calls if active.takes_host_memory else _captured(calls)
 
     repeat(1)  # This one may compile or tune, which a graph cannot hold.
-    estimate = max(min(time_each(_CALLS_TO_ESTIMATE, 2)), 1e-6)
-    return summarize(time_each(min(max(int(rep / estimate), 1), _MOST_CALLS_IN_A_GRAPH), _REPLAYS))
+    trial = min(active.time_calls(batch_of(_CALLS_TO_ESTIMATE), 2, lambda: None))
+    estimate = max(trial / _CALLS_TO_ESTIMATE, 1e-6)
+    count = min(max(int(rep / estimate), 1), _MOST_CALLS_IN_A_GRAPH)
+    return count, batch_of(count)
 
 
 def _captured(calls: Callable[[], object]) -> Callable[[], object]:

@@ -1,0 +1,225 @@
+"""The subcommands `naiad profile` and `naiad view`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import runpy
+import shlex
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Sequence
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+from typing import TextIO
+
+from naiad import knobs
+from naiad.backends import BackendError
+from naiad.profiler.errors import ProfilerError
+from naiad.profiler.metrics import COUNT, SAMPLES, TIME
+from naiad.profiler.recording import vendors
+from naiad.profiler.recording.hub import hub
+from naiad.profiler.recording.session import Session, deep_recursion
+from naiad.profiler.sessions import new_session
+from naiad.profiler.viewing import columns, table
+from naiad.profiler.viewing.limits import measure_peaks
+from naiad.profiler.viewing.profile import Frame, Profile
+from naiad.profiler.viewing.reading import read
+
+_SUMMARY_ROWS = 40
+
+
+def profile(arguments: list[str]) -> int:
+    """Run a script, and write a profile of its kernels."""
+    usage = "%(prog)s [OPTION ...] SCRIPT|MODULE [ARGUMENT ...]"
+    parser = argparse.ArgumentParser("naiad profile", usage=usage, description=profile.__doc__)
+    add = parser.add_argument
+    add("-n", "--name", help="the profile's path without its extension (default: proton)")
+    add("-b", "--backend", choices=[*vendors.BACKENDS, "instrumentation"])
+    add("-c", "--context", choices=["shadow", "python"], default="shadow")
+    add("-m", "--mode", help="such as pcsampling, the CPU's default, or mma; none only times")
+    add("-d", "--data", choices=["tree", "trace"], default="tree")
+    add("-k", "--hook", choices=["triton"], help="take names and metrics from launch_metadata")
+    add("-q", "--quiet", action="store_true", help="print no summary, and measure no peaks")
+    add("command", nargs=argparse.REMAINDER, help="for example: train.py, or pytest -k matmul")
+    given = parser.parse_args(arguments)
+    command = given.command[1:] if given.command[:1] == ["--"] else given.command
+    if not command:
+        parser.error("give a script, for example: naiad profile train.py")
+    if not (os.path.exists(command[0]) or _is_module(command[0])):
+        parser.error(f"there is no script or module {command[0]!r}")
+    for alias in entry_points(group="naiad.tools", name="alias"):
+        alias.load()()
+    if knobs.proton.disable:
+        return _run(command)
+    try:
+        hub.open(session := _session_for(given), numbered=False)
+    except (ProfilerError, BackendError, ValueError) as error:
+        parser.exit(2, f"naiad profile: {error}\n")
+    hub.command = session
+    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, _terminate)
+    try:
+        return _run(command)
+    finally:
+        if hub.command is session:  # It is not in the child of a fork.
+            _finish(session, given.quiet)
+
+
+def _is_module(name: str) -> bool:
+    return not name.endswith(".py") and name.isidentifier() and find_spec(name) is not None
+
+
+def _session_for(given: argparse.Namespace) -> Session:
+    mode = given.mode
+    if mode is None and (given.backend or vendors.default_backend()) == "cpu":
+        mode = "pcsampling"
+    settings = {name: getattr(given, name) for name in ("context", "data", "backend", "hook")}
+    return new_session(given.name, mode=None if mode == "none" else mode, **settings)
+
+
+def _terminate(number: int, _frame: object) -> None:
+    if hub.command:
+        sys.exit(128 + number)
+    # A child of a fork, such as a pool's worker, ends as it would have.
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+
+
+def _run(command: list[str]) -> int:
+    """As Python runs a script, whose failure it prints without the frames that lead to it."""
+    sys.argv = list(command)
+    is_script = os.path.exists(command[0])
+    sys.path[0] = os.path.dirname(os.path.realpath(command[0])) if is_script else os.getcwd()
+    try:
+        if is_script:
+            runpy.run_path(os.path.abspath(command[0]), run_name="__main__")
+        else:
+            runpy.run_module(command[0], run_name="__main__", alter_sys=True)
+    except Exception as error:  # noqa: BLE001
+        entry = error.__traceback__
+        while entry and entry.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
+            entry = entry.tb_next
+        traceback.print_exception(type(error), error, entry)
+        return 1
+    return 0
+
+
+def _finish(session: Session, is_quiet: bool) -> None:
+    # Python waits for them before it exits, and they may still launch kernels.
+    for thread in threading.enumerate():
+        if not thread.daemon and thread is not threading.current_thread() and not sys.exception():
+            thread.join()
+    hub.command = None
+    hub.close_all()
+    if not (is_quiet or session.phase or session.is_periodic):
+        _summarize(session.file())
+
+
+def _summarize(path: str) -> None:
+    found = read(path)
+    if not found.root.totals.get(COUNT):
+        print(f"\nnaiad profile: no kernel was launched; wrote {path}", file=sys.stderr)
+        return
+    measure_peaks(found)
+    metrics = columns.usual_metrics(found)
+    with deep_recursion():
+        root = table.tabulate(found, metrics)
+        _keep_hot_lines(root)
+    lines = list(table.render(root, metrics, 100, "file_function_line", by_size=True))
+    rest = [f"... and {len(lines) - _SUMMARY_ROWS} more rows"] * (len(lines) > _SUMMARY_ROWS)
+    hint = f"For the whole profile: naiad view {shlex.quote(os.path.relpath(path))} [--html]"
+    print("", *lines[:_SUMMARY_ROWS], *rest, "", hint, sep="\n", file=sys.stderr)
+
+
+def _keep_hot_lines(row: table.Row) -> None:
+    """Of the lines of a kernel, those with a tenth of its samples."""
+    least = row.frame.totals.get(SAMPLES, 0) / 10
+
+    def is_shown(frame: Frame) -> bool:
+        return COUNT in frame.totals or frame.totals.get(SAMPLES, least) >= least
+
+    row.children = [child for child in row.children if is_shown(child.frame)]
+    for child in row.children:
+        _keep_hot_lines(child)
+
+
+def view(arguments: list[str]) -> int:
+    """Print a profile, or write it as a page."""
+    parser = argparse.ArgumentParser("naiad view", description=view.__doc__)
+    add = parser.add_argument
+    add("file", help="a tree or a trace, of naiad or of Proton")
+    add("-l", "--list", action="store_true", help="list the metrics and stop")
+    add("-m", "--metrics", help="the columns, separated by commas")
+    add("-i", "--include", metavar="REGEX", help="keep only the paths through frames that match")
+    add("-e", "--exclude", metavar="REGEX", help="drop the frames that match, and those below")
+    add("-t", "--threshold", type=float, help="drop frames whose first metric is smaller")
+    add("-d", "--depth", type=int, default=100, help="the levels to print")
+    add("-f", "--format", choices=table.FRAME_FORMATS, default="full", help="how to name lines")
+    add("--print-sorted", action="store_true", help="order by the first metric, not by time")
+    add("-diff", "--diff-profile", metavar="FILE", help="subtract this profile")
+    add("--html", action="store_true", help="write a page that needs no network")
+    add("-o", "--output", metavar="PAGE", help="the page's path (default: FILE with .html)")
+    add("--measure", action="store_true", help="measure this machine's peaks again")
+    given = parser.parse_args(arguments)
+    for name in ("list", "metrics", "include", "exclude", "threshold", "diff_profile"):
+        if (given.html or given.output) and getattr(given, name):
+            parser.error(
+                f"a page shows the whole profile, so it takes no --{name.replace('_', '-')}"
+            )
+    try:
+        with deep_recursion():
+            _view(given, sys.stdout)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ProfilerError, OSError) as error:
+        print(f"naiad view: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _view(given: argparse.Namespace, out: TextIO) -> None:
+    found = read(given.file)
+    if given.list:
+        stored = map(table.printable, found.metrics)
+        print("In the file:", *stored, "", "Derived:", columns.DERIVED, sep="\n", file=out)
+        return
+    named = [name.strip() for name in (given.metrics or "").split(",") if name.strip()]
+    _prepare(found, named, given.measure)
+    if given.html or given.output:
+        print(_write_page(found, given.file, given.output), file=out)
+        return
+    metrics = named or columns.usual_metrics(found)
+    if given.diff_profile:
+        _prepare(before := read(given.diff_profile), named, False)
+        metrics = named or [name for name in metrics if name in columns.usual_metrics(before)]
+    root = table.tabulate(found, metrics, given.include, given.exclude)
+    if given.diff_profile:
+        root = table.subtract(root, table.tabulate(before, metrics, given.include, given.exclude))
+    if given.threshold:
+        table.drop_below(root, given.threshold)
+    for line in table.render(root, metrics, given.depth, given.format, given.print_sorted):
+        print(line, file=out)
+    for what, count in found.losses.items():
+        print(table.printable(f"The profile lacks {count} {what}."), file=out)
+
+
+def _prepare(found: Profile, named: Sequence[str], anew: bool) -> None:
+    if anew or (TIME in found.metrics and (not named or "util" in named)):
+        measure_peaks(found, anew)
+
+
+def _write_page(found: Profile, source: str, path: str | None) -> str:
+    from naiad.profiler.viewing.page import make_page
+
+    path = path or os.path.splitext(source)[0] + ".html"
+    if os.path.exists(path) and os.path.samefile(path, source):
+        raise ProfilerError(
+            f"the page would overwrite the profile {source}; choose another with -o"
+        )
+    page = make_page(found)
+    with open(path, "w", encoding="utf-8", errors="backslashreplace") as file:
+        file.write(page)
+    return path

@@ -1,0 +1,1 @@
+"""From launches and scopes to trees and traces."""

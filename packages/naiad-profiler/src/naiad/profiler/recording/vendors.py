@@ -1,0 +1,165 @@
+"""Finds the vendors' tracing libraries, and runs the native collectors on them."""
+
+from __future__ import annotations
+
+import ctypes
+import glob
+import os
+import sys
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING
+
+from naiad import knobs
+from naiad.knobs.tools import find_in_cuda
+from naiad.profiler import _native
+from naiad.profiler.errors import ProfilerError
+from naiad.profiler.mode import BaseMode, PCSampling
+from naiad.profiler.recording.devices import Device, device_of
+from naiad.runtime.driver import driver
+
+if TYPE_CHECKING:
+    from naiad.profiler.recording.kernels import Chain, Kernel
+
+#: The type of device that each backend is for.
+BACKENDS = {
+    "cpu": "CPU",
+    "simulator": "SIMULATOR",
+    "cupti": "CUDA",
+    "rocprofiler": "HIP",
+    "roctracer": "HIP",
+}
+
+_LEAST_BUFFER_BYTES = 4096
+_LEAST_PERIOD, _MOST_PERIOD = 5, 31
+
+
+def default_backend() -> str:
+    active = driver.active
+    kind = device_of(active, active.get_current_device()).type
+    return next((name for name in BACKENDS if BACKENDS[name] == kind), "cpu")
+
+
+def _loaded(name: str) -> Iterator[str]:
+    """PyTorch brings its own copies, and a process must not have two."""
+    with open("/proc/self/maps") as maps:
+        paths = (line.split(maxsplit=5)[-1].strip() for line in maps)
+        yield from (path for path in paths if os.path.basename(path).startswith(name))
+
+
+def _in_folder(folder: str, name: str) -> list[str]:
+    return sorted(glob.glob(os.path.join(glob.escape(folder), name + "*")))
+
+
+def _find_cupti() -> str:
+    name = "libcupti.so"
+    if folder := knobs.proton.cupti_lib_dir:
+        for path in _in_folder(folder, name):
+            return path
+        raise ProfilerError(f"TRITON_CUPTI_LIB_PATH is {folder}, which has no {name}")
+    files = (
+        f"{folder}/{name}.{n}"
+        for n in (13, 12)
+        for folder in ("lib", "lib64", "extras/CUPTI/lib64")
+    )
+    wheels = (p for each in sys.path for p in _in_folder(f"{each}/nvidia/cuda_cupti/lib", name))
+    for path in filter(None, (*_loaded(name), *map(find_in_cuda, files), *wheels)):
+        return path
+    raise ProfilerError(
+        "profiling an NVIDIA GPU needs CUPTI: install the package nvidia-cuda-cupti, or name its "
+        "folder in TRITON_CUPTI_LIB_PATH"
+    )
+
+
+def _find_beside_hip(name: str) -> str | None:
+    hips = [knobs.amd.libhip_path] if knobs.amd.libhip_path else _loaded("libamdhip64.so")
+    beside = (path for hip in hips for path in _in_folder(os.path.dirname(hip), name))
+    installed = _in_folder(os.path.join(os.environ.get("ROCM_PATH", "/opt/rocm"), "lib"), name)
+    return next(iter((*beside, *_loaded(name), *installed)), None)
+
+
+def _address_of(library: ctypes.CDLL, name: str) -> int:
+    try:
+        return ctypes.cast(library[name], ctypes.c_void_p).value or 0
+    except AttributeError:
+        raise ProfilerError(f"{library._name} is too old: it has no {name}") from None
+
+
+def _period(mode: BaseMode | None) -> int:
+    """CUPTI samples every power of two of cycles. This gives the nearest exponent, or 0."""
+    if not isinstance(mode, PCSampling):
+        return 0
+    return min(max((mode.interval**2).bit_length() // 2, _LEAST_PERIOD), _MOST_PERIOD)
+
+
+class Vendor:
+    """A collector that is running. A process has at most one."""
+
+    def __init__(self, backend: str, mode: BaseMode | None) -> None:
+        self.type, self._period = BACKENDS[backend], _period(mode)
+        self._driver = driver.gpu
+        if device_of(self._driver, 0).type != self.type:
+            raise ProfilerError(f"the backend {backend} is for another kind of GPU than this one")
+        settings = knobs.proton
+        if settings.profile_buffer_size < _LEAST_BUFFER_BYTES:
+            raise ValueError(f"TRITON_PROFILE_BUFFER_SIZE must be at least {_LEAST_BUFFER_BYTES}")
+        if self.type == "CUDA":
+            self._collector, path = _native.cupti, _find_cupti()
+            if settings.enable_nvtx:
+                # NVTX reads this at its first call, and does nothing without it.
+                os.environ.setdefault("NVTX_INJECTION64_PATH", path)
+        else:
+            self._collector, path = self._choose_for_amd()
+        try:
+            self._address_of = partial(_address_of, ctypes.CDLL(path))
+            self._collector.start(
+                self._address_of,
+                settings.profile_buffer_size,
+                settings.enable_nvtx,
+                settings.enable_hw_trace,
+                self._period,
+            )
+        except (OSError, RuntimeError) as error:
+            raise ProfilerError(str(error)) from None
+        self.chain_at = lru_cache(maxsize=1 << 16)(self._chain_at)
+
+    @staticmethod
+    def _choose_for_amd() -> tuple[_native.Collector, str]:
+        if knobs.proton.enable_hw_trace:
+            raise ProfilerError("TRITON_ENABLE_HW_TRACE is for NVIDIA's GPUs only")
+        if path := _find_beside_hip("libroctracer64.so"):
+            return _native.roctracer, path
+        raise ProfilerError(
+            "profiling an AMD GPU needs libroctracer64.so, beside libamdhip64.so or in ROCM_PATH"
+        )
+
+    def check_serves(self, backend: str, mode: BaseMode | None) -> None:
+        if (BACKENDS[backend], _period(mode)) != (self.type, self._period):
+            raise ProfilerError(
+                "Cannot add a session with the same profiler but a different mode than existing "
+                "sessions: a GPU is either timed or sampled at one interval, so finalize those first"
+            )
+
+    def device(self, number: int) -> Device:
+        return Device(self.type, number, self._driver)
+
+    def flush(self, devices: set[int]) -> None:
+        """Wait for the kernels on `devices` and on any others that are known to have had one."""
+        bits = self._collector.take_devices()
+        launched = {number for number in range(bits.bit_length()) if bits >> number & 1}
+        try:
+            for number in sorted(devices | launched or {self._driver.get_current_device()}):
+                self._driver.synchronize(number)
+        finally:
+            self._collector.flush()
+
+    def take_losses(self) -> dict[str, int]:
+        return self._collector.take_losses()
+
+    def stop(self) -> None:
+        self._collector.stop()
+
+    def _chain_at(self, kernel: Kernel, offset: int) -> Chain:
+        entry = kernel.metadata.entry
+        file, line = _native.cupti_source_line(self._address_of, kernel.binary, entry, offset)
+        return ((file, line, kernel.name),) if file else ()

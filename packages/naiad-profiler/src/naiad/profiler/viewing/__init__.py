@@ -1,0 +1,1 @@
+"""From a profile's file to text or a page."""
