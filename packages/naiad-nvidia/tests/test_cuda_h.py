@@ -30,6 +30,11 @@ static_assert(kSuccess == CUDA_SUCCESS && kCaptureStatusNone == CU_STREAM_CAPTUR
 static_assert(kAttributeCooperative == CU_LAUNCH_ATTRIBUTE_COOPERATIVE);
 static_assert(kAttributeProgrammaticStreamSerialization ==
               CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+static_assert(kInterleaveNone == CU_TENSOR_MAP_INTERLEAVE_NONE);
+static_assert(kPromote128Bytes == CU_TENSOR_MAP_L2_PROMOTION_L2_128B);
+static_assert(kFillWithZero == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+static_assert(kFillWithNan == CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA);
+static_assert(sizeof(TensorMap) == sizeof(CUtensorMap) && alignof(TensorMap) >= alignof(CUtensorMap));
 static_assert(sizeof(LaunchAttribute) == sizeof(CUlaunchAttribute));
 static_assert(sizeof(LaunchConfig) == sizeof(CUlaunchConfig));
 FIELD(LaunchAttribute, value, CUlaunchAttribute, value)
@@ -43,6 +48,7 @@ SAME(kinds(Functions().context_device), kinds(cuCtxGetDevice))
 SAME(kinds(Functions().push_context), kinds(cuCtxPushCurrent))
 SAME(kinds(Functions().pop_context), kinds(cuCtxPopCurrent))
 SAME(kinds(Functions().stream_is_capturing), kinds(cuStreamIsCapturing))
+SAME(kinds(Functions().encode_tensor_map), kinds(cuTensorMapEncodeTiled))
 """
 
 PREFIXES = {
@@ -51,6 +57,7 @@ PREFIXES = {
     libcuda.DeviceAttribute: "CU_DEVICE_ATTRIBUTE_",
     libcuda.FunctionAttribute: "CU_FUNC_ATTRIBUTE_",
     PointerAttribute: "CU_POINTER_ATTRIBUTE_",
+    libcuda.MapElement: "CU_TENSOR_MAP_DATA_TYPE_",
 }
 
 
@@ -62,6 +69,8 @@ def python_declarations():
     for enumeration, prefix in PREFIXES.items():
         for member in enumeration:
             yield f"static_assert({prefix}{member.name} == {member.value});"
+    for span, value in libcuda.MAP_SWIZZLES.items():
+        yield f"static_assert(CU_TENSOR_MAP_SWIZZLE_{f'{span}B' if span else 'NONE'} == {value});"
     for symbol, parameters in libcuda.PROTOTYPES.items():
         kinds = ", ".join(str(kind(each)) for each in (ctypes.c_int, *parameters))
         yield f"static_assert(&{symbol} == &{symbol.partition('_')[0]});"

@@ -20,6 +20,8 @@ from naiad.knobs.tools import find_in_cuda
 
 ILLEGAL_ADDRESS, ASSERT = 700, 710
 MILLISECONDS_AN_INSTRUCTION = 1 / 1024
+#: By `CUtensorMapDataType`.
+MAP_ELEMENTS = ("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f64", "bf16")
 
 
 def compile_with_cuda_h(*arguments):
@@ -69,6 +71,16 @@ class Run(ctypes.Structure):
     )
 
 
+class Tiling(ctypes.Structure):
+    _fields_ = (
+        *((name, c_int) for name in ("element", "rank", "swizzle", "fills_with_nan")),
+        ("address", c_void_p),
+        ("sizes", POINTER(c_uint64)),
+        ("strides", POINTER(c_uint64)),
+        ("box", POINTER(c_uint)),
+    )
+
+
 def ptx_in(cubin):
     """The PTX that `ptxas` keeps beside line information in the cubin at an address, or None."""
     if ctypes.string_at(cubin, 4) != b"\x7fELF":
@@ -91,10 +103,13 @@ class Machine:
         self.cuda.stand_in_violations.restype = ctypes.c_char_p
         #: The launches that have run, and the simulator's errors.
         self.launches, self.faults = [], []
+        #: The sizes of each tensor map that was encoded.
+        self.maps = []
         self._kernels = [None]
         self._callbacks = (
             ctypes.CFUNCTYPE(c_int, c_void_p, POINTER(KernelInfo))(self._describe),
             ctypes.CFUNCTYPE(c_int, POINTER(Run), POINTER(c_double))(self._run),
+            ctypes.CFUNCTYPE(None, POINTER(Tiling), c_void_p)(self._encode),
         )
         self.cuda.stand_in_connect(*self._callbacks, version)
         for capability, shared in devices:
@@ -114,6 +129,14 @@ class Machine:
             info.offsets[index], info.sizes[index] = parameter.offset, parameter.size
         self._kernels.append(kernel)
         return len(self._kernels) - 1
+
+    def _encode(self, pointer, target):
+        tiling = pointer.contents
+        rank, element = tiling.rank, MAP_ELEMENTS[tiling.element]
+        axes = tiling.sizes[:rank], tiling.strides[: rank - 1], tiling.box[:rank]
+        options = {"swizzle": tiling.swizzle, "nan_fill": bool(tiling.fills_with_nan)}
+        ctypes.memmove(target, sim.tensor_map(tiling.address, element, *axes, **options), 128)
+        self.maps.append(axes[0])
 
     def _run(self, pointer, milliseconds):
         run = pointer.contents

@@ -49,9 +49,11 @@ const std::map<CUresult, const char *> kNames = {
 // For the tests.
 
 extern "C" {
-void stand_in_connect(decltype(state.describe) describe, decltype(state.run) run, int version) {
+void stand_in_connect(decltype(state.describe) describe, decltype(state.run) run,
+                      decltype(state.encode) encode, int version) {
   state.describe = describe;
   state.run = run;
+  state.encode = encode;
   if (version) state.version = version;
 }
 void stand_in_add_device(int capability, int shared_bytes, size_t memory_bytes) {
@@ -286,6 +288,23 @@ CUresult cuMemFree(CUdeviceptr address) {
   });
 }
 
+CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream handle) {
+  CUresult status = api([&] { require(stream_of(handle)->context == current_context()); });
+  return status ? status : cuMemAlloc(address, size);
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream handle) {
+  return api([&] {
+    require(state.allocations.count(address));
+    auto release = [address] {
+      state.allocations[address].device->free_bytes += state.allocations[address].size;
+      state.allocations.erase(address);
+      return CUDA_SUCCESS;
+    };
+    enqueue(stream_of(handle), {release, {}, nullptr});
+  });
+}
+
 CUresult cuMemHostRegister(void *address, size_t size, unsigned) {
   return api([&] {
     current_context();
@@ -330,6 +349,33 @@ CUresult cuMemsetD32Async(CUdeviceptr target, unsigned value, size_t count, CUst
       return CUDA_SUCCESS;
     };
     enqueue(stream, {fill, {target}, nullptr});
+  });
+}
+
+CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType element, cuuint32_t rank,
+                                void *address, const cuuint64_t *sizes, const cuuint64_t *strides,
+                                const cuuint32_t *box, const cuuint32_t *steps,
+                                CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
+  return api([&] {
+    require(current_context()->device->capability >= 90, CUDA_ERROR_NOT_SUPPORTED);
+    require(map && uintptr_t(map) % 64 == 0 && address && uintptr_t(address) % 16 == 0);
+    require(1 <= rank && rank <= 5 && sizes && strides && box && steps);
+    // The driver has more of these, but the simulator does not.
+    require(element <= CU_TENSOR_MAP_DATA_TYPE_BFLOAT16 && swizzle <= CU_TENSOR_MAP_SWIZZLE_128B &&
+                interleave == CU_TENSOR_MAP_INTERLEAVE_NONE,
+            CUDA_ERROR_NOT_SUPPORTED);
+    for (unsigned axis = 0; axis < rank; ++axis) {
+      require(1 <= sizes[axis] && sizes[axis] <= 1ull << 32 && 1 <= box[axis] && box[axis] <= 256);
+      require(axis == 0 || (strides[axis - 1] % 16 == 0 && strides[axis - 1] < 1ull << 40));
+      require(steps[axis] == 1, CUDA_ERROR_NOT_SUPPORTED);
+    }
+    const unsigned bytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2}, row = box[0] * bytes[element];
+    require(row % 16 == 0 && (!swizzle || row <= 16u << swizzle));
+    require(promotion <= CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
+    require(fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE || element >= CU_TENSOR_MAP_DATA_TYPE_FLOAT16);
+    const Tiling tiling{element, int(rank), swizzle ? 16 << swizzle : 0, fill, address, sizes, strides, box};
+    state.encode(&tiling, map);
   });
 }
 

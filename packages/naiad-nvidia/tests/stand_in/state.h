@@ -29,6 +29,13 @@ struct Run {
   const CUdeviceptr *ranges;  // Pairs of address and size that the kernel can reach.
 };
 
+struct Tiling {
+  int element, rank, swizzle, fills_with_nan;
+  void *address;
+  const cuuint64_t *sizes, *strides;
+  const cuuint32_t *box;
+};
+
 struct Device {
   int capability, shared_bytes;
   size_t free_bytes;
@@ -92,6 +99,7 @@ inline struct State {
   bool initialized = false;
   int (*describe)(const void *cubin, KernelInfo *info);
   int (*run)(const Run *run, double *milliseconds);
+  void (*encode)(const Tiling *tiling, CUtensorMap *map);
   std::vector<Device *> devices;
   std::set<CUcontext> contexts;
   std::set<CUstream> streams;

@@ -49,6 +49,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cuPointerGetAttribute": (c_void_p, c_int, c_uint64),
     "cuStreamIsCapturing": (c_void_p, _INT_OUT),
     "cuStreamSynchronize": (c_void_p,),
+    "cuTensorMapEncodeTiled": (c_void_p, c_int, c_uint, *[c_void_p] * 5, *[c_int] * 4),
 }
 #: Drivers before 12.8 have only the first version, whose parameters are the same.
 _EARLIER = {"cuEventElapsedTime_v2": "cuEventElapsedTime"}
@@ -91,6 +92,31 @@ class FunctionAttribute(IntEnum):
 
     MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
 
+
+class MapElement(IntEnum):
+    """`CU_TENSOR_MAP_DATA_TYPE_*`. PTX numbers the last two differently."""
+
+    UINT8 = 0
+    UINT16 = 1
+    UINT32 = 2
+    INT32 = 3
+    UINT64 = 4
+    INT64 = 5
+    FLOAT16 = 6
+    FLOAT32 = 7
+    FLOAT64 = 8
+    BFLOAT16 = 9
+
+    @classmethod
+    def of(cls, type: str) -> MapElement:
+        """For an IR type such as "bf16"."""
+        kind = type.rstrip("0123456789")
+        names = {"u": "UINT", "i": "INT", "f": "FLOAT", "bf": "BFLOAT"}
+        return cls[names[kind] + type.removeprefix(kind)]
+
+
+#: `CU_TENSOR_MAP_SWIZZLE_*`, by the bytes that it spans.
+MAP_SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}
 
 _EARLIER_KERNEL = (
     "an earlier kernel failed, and the process cannot use the GPU again. CUDA_LAUNCH_BLOCKING=1 "

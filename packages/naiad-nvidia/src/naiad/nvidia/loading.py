@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 from naiad.backends.gpu import LaunchFacts, LoadedBinary, RetiredCode
-from naiad.nvidia._launcher import Launcher
+from naiad.backends.tensor_maps import read_recipes
+from naiad.nvidia._launcher import Launcher, Recipe
 from naiad.nvidia.architectures import WARP_SIZE
 from naiad.nvidia.devices import Devices
-from naiad.nvidia.libcuda import DeviceAttribute, FunctionAttribute
+from naiad.nvidia.libcuda import MAP_SWIZZLES, DeviceAttribute, FunctionAttribute, MapElement
+from naiad.runtime.allocation import Scratch, allocate_scratch
 from naiad.runtime.errors import OutOfResources
 
 _GRID_LIMITS = (
@@ -31,6 +35,23 @@ def _resident_programs(devices: Devices, device: int, kernel: int, *needs: int) 
         function = devices.cuda.get("cuKernelGetFunction", kernel)
         each = devices.cuda.get("cuOccupancyMaxActiveBlocksPerMultiprocessor", function, *needs)
     return int(each) * devices.attribute(device, DeviceAttribute.MULTIPROCESSOR_COUNT)
+
+
+def _recipes(metadata: Mapping[str, Any]) -> list[Recipe]:
+    return [
+        Recipe(base, MapElement.of(element), sizes, strides, box, MAP_SWIZZLES[swizzle], nan_fill)
+        for base, element, sizes, strides, box, swizzle, nan_fill in read_recipes(metadata)
+    ]
+
+
+def _scratch(
+    devices: Devices, device: int, size: int, alignment: int, grid: tuple[int, ...], stream: int
+) -> Scratch:
+    # An allocator says "cuda", which must mean the kernel's GPU.
+    torch = devices.started_torch()
+    is_elsewhere = torch and torch.cuda.current_device() != device
+    with torch.cuda.device(device) if is_elsewhere else nullcontext():
+        return allocate_scratch(size * math.prod(grid), alignment, stream, on_host=False)
 
 
 class Loader:
@@ -67,6 +88,9 @@ class Loader:
             )
         limits = tuple(devices.attribute(device, axis) for axis in _GRID_LIMITS)
         resident = partial(_resident_programs, devices, device, kernel, threads, shared)
+        scratch = None
+        if size := metadata.get("global_scratch_size"):
+            scratch = partial(_scratch, devices, device, size, metadata["global_scratch_align"])
         return Launcher(
             devices.connection,
             kernel=kernel,
@@ -78,5 +102,7 @@ class Loader:
             grid_limits=limits,
             cooperative=bool(metadata["launch_cooperative_grid"]),
             overlaps_previous=overlaps_previous(metadata),
+            recipes=_recipes(metadata),
+            allocate_scratch=scratch,
             refuse=LaunchFacts(devices, metadata["name"], limits, resident).refuse,
         )

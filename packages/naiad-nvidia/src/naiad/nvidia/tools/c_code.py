@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import textwrap
 
+from naiad.backends import tensor_maps
 from naiad.compiler import CompiledKernel
 from naiad.knobs.tools import find_in_cuda
 from naiad.nvidia.architectures import WARP_SIZE
+from naiad.nvidia.libcuda import MapElement
 from naiad.nvidia.loading import overlaps_previous
 from naiad.tools.c_code.platforms import Definition, Dependencies, Platform
 from naiad.tools.c_code.spelling import string
@@ -37,6 +39,12 @@ class CUDAPlatform(Platform):
 
     def define(self, kernel: CompiledKernel, variant: Variant) -> Definition:
         metadata, count = kernel.metadata, len(variant.parameters)
+        recipes = tensor_maps.read_recipes(metadata._asdict())
+        scratch_bytes = getattr(metadata, "global_scratch_size", 0)
+        parameters = [f"&arguments[{at}]" for at in range(count)]
+        parameters += [f"&map{at}" for at in range(len(recipes))] + ["&scratch"] * bool(
+            scratch_bytes
+        )
         source = _SOURCE.format(
             symbol=variant.symbol,
             cubin=textwrap.fill(", ".join(map(str, kernel.kernel)), 100),
@@ -46,10 +54,72 @@ class CUDAPlatform(Platform):
             must_ask=str(metadata.shared > _SHARED_WITHOUT_ASKING).lower(),
             cooperative=str(metadata.launch_cooperative_grid).lower(),
             overlaps=str(overlaps_previous(metadata._asdict())).lower(),
-            parameters=", ".join(f"&arguments[{at}]" for at in range(count)) or "arguments",
+            maps="".join(_encoding(f"map{at}", recipe) for at, recipe in enumerate(recipes)),
+            allocate=_ALLOCATE.format(size=scratch_bytes) if scratch_bytes else "",
+            parameters=", ".join(parameters) or "arguments",
+            free=_FREE if scratch_bytes else "",
         )
         return Definition(source)
 
+
+def _product(product: tensor_maps.Product) -> str:
+    factors = [
+        f"(uint64_t)({'int' if signed else 'uint'}{max(bits, 8)}_t)arguments[{argument}]"
+        for argument, bits, signed in product.factors
+    ]
+    return " * ".join([f"UINT64_C({product.coefficient})", *factors])
+
+
+def _encoding(name: str, recipe: tensor_maps.Recipe) -> str:
+    return _ENCODING.format(
+        name=name,
+        rank=len(recipe.box),
+        base=recipe.base,
+        element=MapElement.of(recipe.element).name,
+        sizes=", ".join(map(_product, recipe.sizes)),
+        strides=", ".join([*map(_product, recipe.strides), "0"]),
+        box=", ".join(map(str, recipe.box)),
+        swizzle=f"{recipe.swizzle}B" if recipe.swizzle else "NONE",
+        nan_fill=_product(recipe.nan_fill),
+        alignment=tensor_maps.ALIGNMENT,
+        size_limit=tensor_maps.SIZE_LIMIT,
+        stride_limit=tensor_maps.STRIDE_LIMIT,
+    )
+
+
+_ENCODING = """\
+  CUtensorMap {name} __attribute__((aligned(128)));
+  memset(&{name}, 0, sizeof {name});
+  {{
+    const cuuint64_t sizes[] = {{{sizes}}};
+    const cuuint64_t strides[] = {{{strides}}};
+    const cuuint32_t box[] = {{{box}}}, steps[] = {{1, 1, 1, 1, 1}};
+    // The kernel makes the same test, and does without a map that fails it.
+    bool fits = arguments[{base}] != 0 && arguments[{base}] % {alignment} == 0;
+    for (int axis = 0; axis < {rank}; ++axis)
+      fits = fits && sizes[axis] != 0 && sizes[axis] < UINT64_C({size_limit}) &&
+             strides[axis] % {alignment} == 0 && strides[axis] < UINT64_C({stride_limit});
+    if (fits)
+      status = cuTensorMapEncodeTiled(
+          &{name}, CU_TENSOR_MAP_DATA_TYPE_{element}, {rank}, (void *)(uintptr_t)arguments[{base}],
+          sizes, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+          CU_TENSOR_MAP_SWIZZLE_{swizzle}, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+          ({nan_fill}) != 0 ? CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA
+              : CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    if (status != CUDA_SUCCESS) return status;
+  }}
+"""
+
+_ALLOCATE = """\
+  CUdeviceptr scratch;
+  status = cuMemAllocAsync(&scratch, (size_t){size} * grid[0] * grid[1] * grid[2], stream);
+  if (status != CUDA_SUCCESS) return status;
+"""
+
+_FREE = """\
+  const CUresult freed = cuMemFreeAsync(scratch, stream);
+  if (status == CUDA_SUCCESS) status = freed;
+"""
 
 _SOURCE = """\
 #include <pthread.h>
@@ -121,7 +191,10 @@ static CUresult {symbol}_launch(CUstream stream, const uint32_t grid[3], uint64_
   }}
   const CUlaunchConfig config = {{grid[0], grid[1], grid[2], threads, 1, 1, shared_bytes,
                                  stream, count ? attributes : NULL, count}};
+{maps}{allocate}\
   void *parameters[] = {{{parameters}}};
-  return cuLaunchKernelEx(&config, (CUfunction)kernel, parameters, NULL);
+  status = cuLaunchKernelEx(&config, (CUfunction)kernel, parameters, NULL);
+{free}\
+  return status;
 }}
 """
