@@ -1,4 +1,4 @@
-"""Runs under the Python that has Triton: answers each line of JSON with the PTX of one kernel."""
+"""Runs under the Python that has Triton: answers each line of JSON with the code of one kernel."""
 
 import importlib
 import json
@@ -25,17 +25,24 @@ def compile_kernel(request: dict[str, Any]) -> dict[str, Any]:
         for key, value in request["constants"].items()
     }
     types = request["types"] + ["constexpr"] * len(constants)
-    source = ASTSource(
-        kernel,
-        dict(zip(kernel.arg_names, types, strict=True)),
-        constants,
-        {(index,): [["tt.divisibility", 16]] for index in request["divisible"]},
-    )
-    target = GPUTarget("cuda", request["arch"], 32)
+    facts = {(index,): [["tt.divisibility", 16]] for index in request["divisible"]}
+    for index, type in enumerate(types):
+        if request["small"] and type.startswith("*"):
+            facts.setdefault((index,), []).append(["tt.pointer_range", 32])
+    source = ASTSource(kernel, dict(zip(kernel.arg_names, types, strict=True)), constants, facts)
+    is_amd = isinstance(arch := request["arch"], str)
+    lanes = 64 if is_amd and arch.startswith("gfx9") else 32
+    target = GPUTarget("hip" if is_amd else "cuda", arch, lanes)
     # Some of the language asks the driver for the target, and there is no GPU to have one.
     triton.runtime.driver.set_active(SimpleNamespace(get_current_target=lambda: target))
     compiled = triton.compile(source, target=target, options=request["options"])
     metadata = compiled.metadata
+    if is_amd:
+        return {
+            "llir": compiled.asm["llir"],
+            "shared": metadata.shared,
+            "warps": metadata.num_warps,
+        }
     return {
         "ptx": compiled.asm["ptx"],
         "shared": metadata.shared,

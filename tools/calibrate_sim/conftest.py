@@ -19,7 +19,9 @@ from naiad.sim import tensor_maps
 
 FOLDER = Path(__file__).parent
 OPTIONS = ("num_warps", "num_stages", "debug", "enable_fp_fusion", "launch_cooperative_grid")
+OPTIONS += ("matrix_instr_nonkdim",)
 ELEMENTS = {"bool": "i1", "bfloat16": "bf16", "float8_e4m3fn": "fp8e4nv", "float8_e5m2": "fp8e5"}
+ELEMENTS |= {"float8_e4m3fnuz": "fp8e4b8", "float8_e5m2fnuz": "fp8e5b16"}
 ELEMENTS |= {f"float{bits}": f"fp{bits}" for bits in (16, 32, 64)}
 ELEMENTS |= {
     f"{sign}int{bits}": f"{sign or 'i'}{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
@@ -89,13 +91,16 @@ class Triton:
     def __init__(self, worker):
         self._worker = worker
 
-    def compile(self, kernel, *arguments, arch=80, **constants):
+    def ask(self, kernel, arguments, arch, constants, small=False):
+        """With `small`, Triton may take each tensor to be under 2 GiB."""
+        constants = dict(constants)
         options = {name: constants.pop(name) for name in OPTIONS if name in constants}
         request = {
             "kernel": kernel,
             "arch": arch,
             "types": [spelling(each) for each in arguments],
             "divisible": [index for index, each in enumerate(arguments) if is_divisible(each)],
+            "small": small,
             "constants": constants,
             "options": options,
         }
@@ -104,7 +109,11 @@ class Triton:
         answer = json.loads(self._worker.stdout.readline())
         if "error" in answer:
             raise RuntimeError(answer["error"])
-        cooperative = options.get("launch_cooperative_grid", False)
+        return answer
+
+    def compile(self, kernel, *arguments, arch=80, **constants):
+        answer = self.ask(kernel, arguments, arch, constants)
+        cooperative = constants.get("launch_cooperative_grid", False)
         return Compiled(**answer, arguments=arguments, cooperative=cooperative)
 
     def run(self, kernel, grid, *arguments, uses=(), **constants):

@@ -110,6 +110,7 @@ struct Form {
   int relation = 0;  // a comparison is true for these of less 1, equal 2, greater 4, unordered 8
   Space space = Space::Generic;
   int copy_bytes = 0;
+  int alignment = 0;  // of the address sources[0], where that is less than the size of the access
   bool strong = false, acquire = false, release = false;  // strong accesses never race
   unsigned pointer_sources = 0;  // the sources whose argument bounds the result inherits
   bool selects = false;          // the result is one of the first two sources, by the third

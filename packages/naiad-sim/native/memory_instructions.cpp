@@ -42,10 +42,11 @@ void Program::locate(const Step& step, int source, Space space, int size, Addres
   Register base = step.instruction.sources[source];
   require_reliable(step, base, space == Space::Global || space == Space::Generic ? 64 : 32);
   Word offset = source == 0 ? step.instruction.immediate : 0;
+  const int alignment = source == 0 && step.form.alignment ? step.form.alignment : size;
   each_lane(step.active, [&](int lane) {
     addresses[lane] =
         resolve(space, step.warp.lanes(base)[lane] + offset, step.warp.argument_lanes(base)[lane]);
-    if (addresses[lane].offset & (size - 1))
+    if (addresses[lane].offset & (alignment - 1))
       throw finding(Problem::Misaligned, step, lane, addresses[lane], size);
   });
   count_traffic(step, addresses, size);

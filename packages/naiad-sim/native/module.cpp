@@ -141,6 +141,8 @@ std::shared_ptr<Form> make_form(const std::string& operation, const std::string&
       form->relation = value.cast<int>();
     else if (name == "copy_bytes")
       form->copy_bytes = value.cast<int>();
+    else if (name == "alignment")
+      form->alignment = value.cast<int>();
     else if (name == "pointer_sources")
       form->pointer_sources = value.cast<unsigned>() & 0xf;
     else if (name == "placement")

@@ -152,7 +152,9 @@ def _copy(
     destination = t.apply(form("multiply_add"), t.preset("lane"), t.constant(size), start)
     if offset:
         source = t.apply(form("add", pointer_sources=1), source, t.constant(offset))
-    t.emit(form("copy_async", copy_bytes=size), (), (destination, source, read), offset)
+    t.emit(
+        form("copy_async", copy_bytes=size, alignment=4), (), (destination, source, read), offset
+    )
     if not marked:
         t.emit(form("commit_copies"))
 

@@ -13,6 +13,8 @@ from naiad.sim.code import EQUAL, Register, form
 _FORMATS = {"fp8": "e4m3", "bf8": "e5m2", "fp4": "e2m1"}
 _WITH_FP8 = ("gfx942", "gfx950", "gfx1201")
 _PAIRS = {"f32": "<2 x float>", "f16": "<2 x half>", "bf16": "<2 x bfloat>"}
+#: The classes from negative normal numbers to positive ones.
+_FINITE = 0x1F8
 
 
 def engine_format(name: str, chip: Chip) -> str:
@@ -45,7 +47,10 @@ def _narrow(t: Translator, values: Registers, old: str, name: str) -> Registers:
     results = _convert(t, values, old, new, finite=name == "fp4")
     if not t.saturation_mode or name == "fp4":
         return results
-    modes = [t.saturation_mode] * len(values)
+    modes: Registers = [t.saturation_mode] * len(values)
+    if t.chip.name == "gfx1201":  # Infinities do not saturate.
+        finite = t.each(form("float_in_class", old), values, [t.constant(_FINITE)] * len(values))
+        modes = t.each(form("and"), modes, finite)
     return t.each(form("select"), _convert(t, values, old, new, finite=True), results, modes)
 
 
