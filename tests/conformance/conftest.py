@@ -19,6 +19,10 @@ DEFAULT = ["cpu", "sm_80x4", "sm_86x1", "sm_89x8", "sm_90x8", "sm_100x4", "sm_12
 ONE_OF_EACH = ["cpu", "interpreter", "sm_80x4"]
 
 
+def is_on_hopper():
+    return torch.cuda.get_device_capability() == (9, 0)
+
+
 def pytest_generate_tests(metafunc):
     is_general = metafunc.definition.get_closest_marker("one_of_each")
     names = metafunc.config.getoption("--backend") or (ONE_OF_EACH if is_general else DEFAULT)
@@ -28,6 +32,8 @@ def pytest_generate_tests(metafunc):
         names = [name for name in names if not name.startswith("cuda")] or ["cpu"]
     if metafunc.definition.get_closest_marker("needs_compiler"):
         names = [name for name in names if name != "interpreter"] or ["cpu"]
+    if metafunc.definition.get_closest_marker("hopper"):
+        names = ["cuda" if "cuda" in names and is_on_hopper() else "sm_90"]
     metafunc.parametrize("backend", names, indirect=True)
 
 

@@ -27,7 +27,7 @@ def test_every_architecture_has_every_stage_and_uses_tensor_cores(capability):
     name = ARCHITECTURES[capability].name
     assert f".target {name}\n" in kernel.asm["ptx"]
     assert f"code for {name}\n" in kernel.asm["sass"]
-    assert "HMMA" in kernel.asm["sass"]
+    assert ("HGMMA" if capability == 90 else "HMMA") in kernel.asm["sass"]
     assert kernel.n_regs == resource_usage(kernel.asm["cubin"])["REG"]
     assert kernel.n_spills == 0
     assert kernel.metadata.shared >= 2 * 64 * 64 * 2

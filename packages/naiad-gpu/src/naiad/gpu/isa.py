@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from naiad.gpu import ops as gpu
 from naiad.gpu.emitter import WordEmitter
+from naiad.gpu.engines import BulkCopies, GroupProducts, Roles
 from naiad.ir import Element, Location, Op, ops
 from naiad.llvm.emitter import Reg, const
 from naiad.llvm.features import Features
@@ -104,6 +105,9 @@ class Isa(ABC):
     least_copy_bytes: int
     matrix_loads: tuple[MatrixMove, ...] = ()
     matrix_stores: tuple[MatrixMove, ...] = ()
+    group_products: GroupProducts | None = None
+    bulk_copies: BulkCopies | None = None
+    roles: Roles | None = None
     staging: Staging | None = None
     #: Whether some accesses take a `Window`, and whether a small tensor's need no proven range.
     has_windows: bool = False
@@ -136,6 +140,10 @@ class Isa(ABC):
     @abstractmethod
     def barrier(self, e: WordEmitter) -> None:
         """Wait for the program's threads, and see their accesses to memory."""
+
+    def fence_engines(self, e: WordEmitter, memory: str) -> None:
+        """Order this thread's accesses to "shared" or "all" memory with those of the engines."""
+        raise NotImplementedError
 
     @abstractmethod
     def keep_rolled(self, e: WordEmitter) -> None:

@@ -112,6 +112,8 @@ class Allocate(Op):
     shape: Shape
     swizzle: tuple[int, ...] = ()
     offset: int = 0
+    #: Of the offset, where an engine needs more than threads do.
+    alignment: int = 0
 
     def infer(self) -> Type:
         return Type(self.element, self.shape)
@@ -218,11 +220,14 @@ class Commit(Op):
 
 @op("ring.wait", _CHANGES)
 class Wait(Op):
-    """The views of one slot of each ring, once all but the last `pending` groups have arrived."""
+    """The views of one slot of each ring, once all but the last `pending` groups have arrived.
+
+    Without `pending`, a channel has already told of the slot's arrival.
+    """
 
     rings: tuple[Value, ...]
     slot: Value
-    pending: int = 0
+    pending: int | None = 0
 
     def infer(self) -> tuple[Type, ...]:
         self.require(all(type(ring.producer) is Allocate for ring in self.rings), "rings")

@@ -35,8 +35,8 @@ class BlockPointer(Composite):
         given = () if boundary_check is None else boundary_check
         axes = given if isinstance(given, tuple) else (given,)
         checked = [rules.require_axis(axis, len(self.shape)) for axis in axes]
-        indices = windows.indices_from(self.offsets, self.block_shape)
-        return windows.address(self.base, self.shape, self.strides, indices, checked)
+        array = self.base, self.shape, self.strides
+        return windows.block_at(*array, self.offsets, self.block_shape, checked)
 
 
 @Builtin

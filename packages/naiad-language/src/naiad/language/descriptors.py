@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -80,12 +79,10 @@ class tensor_descriptor(Composite):
     def __repr__(self) -> str:
         return f"tensordesc<{self.block_type}>"
 
-    def _address(self, indices: Sequence[tensor]) -> tuple[tensor, tensor | None]:
-        return windows.address(self.base, self.shape, self.strides, indices, range(len(indices)))
-
     def _block(self, offsets: Any) -> tuple[tensor, tensor | None]:
         starts = windows.scalars(offsets, len(self.shape), dtypes.int64, "offsets")
-        return self._address(windows.indices_from(starts, self.block_shape))
+        array, axes = (self.base, self.shape, self.strides), range(len(starts))
+        return windows.block_at(*array, starts, self.block_shape, axes, is_descriptor=True)
 
     def _rows(self, rows: Any, column: Any) -> tuple[tensor, tensor | None]:
         if len(self.block_shape) != 2 or self.block_shape[0] != 1:
@@ -94,7 +91,8 @@ class tensor_descriptor(Composite):
             raise RuleError(f"the rows must be a 1-D tile of integers, got {rules.describe(rows)}")
         start = windows.scalars(column, 1, dtypes.int64, "the column")
         columns = windows.indices_from(start, self.block_shape[1:])
-        return self._address([rules.cast(rows, dtypes.int64), *columns])
+        indices = [rules.cast(rows, dtypes.int64), *columns]
+        return windows.address(self.base, self.shape, self.strides, indices, range(2))
 
     def _require_block(self, value: Any) -> tensor:
         if not isinstance(value, tensor) or value.shape != self.block_shape:

@@ -15,6 +15,8 @@ class Options:
     default_dot_input_precision: str = "ieee"
     allowed_dot_input_precisions: tuple[str, ...] = ("ieee", "tf32", "tf32x3", "bf16x3", "bf16x6")
     max_num_imprecise_acc_default: int = 0
+    #: Say by a `block` op which array the pointers of a descriptor or a block pointer lie in.
+    marks_blocks: bool = False
     #: Let kernels read global numbers and strings that are not wrapped in `tl.constexpr`.
     allow_non_constexpr_globals: bool = False
     #: Keep the traceback through the compiler on errors.

@@ -5,14 +5,15 @@ Block pointers and tensor descriptors both reduce to this.
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
-from naiad.ir import Shape
+from naiad.ir import Shape, ops
 from naiad.language import dtypes, rules, shapes
 from naiad.language.constants import Tuple
+from naiad.language.context import current
 from naiad.language.errors import RuleError
-from naiad.language.tensors import tensor
+from naiad.language.tensors import emit, tensor
 
 
 def require_base(base: Any) -> tensor:
@@ -55,6 +56,29 @@ def address(
         if axis in checked:
             inside = (index >= 0) & (index < shape[axis])
             mask = inside if mask is None else mask & inside
+    return pointers, mask
+
+
+def block_at(
+    base: tensor,
+    shape: Sequence[tensor],
+    strides: Sequence[tensor],
+    starts: Sequence[tensor],
+    block: Shape,
+    checked: Iterable[int],
+    is_descriptor: bool = False,
+) -> tuple[tensor, tensor | None]:
+    """`address` for the block that begins at `starts`."""
+    axes = tuple(sorted(set(checked)))
+    pointers, mask = address(base, shape, strides, indices_from(starts, block), axes)
+    if current().options.marks_blocks:
+        numbers = (tuple(each.handle for each in group) for group in (shape, strides, starts))
+        sizes, steps, corner = numbers
+        source = pointers.handle
+        mark = ops.Block(
+            source, base.handle, sizes, steps, corner, source.shape, axes, is_descriptor
+        )
+        pointers = emit(mark, base.dtype)
     return pointers, mask
 
 

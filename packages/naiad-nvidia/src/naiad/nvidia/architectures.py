@@ -9,6 +9,8 @@ from naiad.backends import BackendError
 
 WARP_SIZE = 32
 MAX_THREADS = 1024
+#: The capability that has `wgmma`, and for which TMA is used.
+HOPPER = 90
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from naiad import knobs
 from naiad.backends import BaseBackend, GPUTarget, Options, Stage, View, source_digest
 from naiad.nvidia import toolkit
-from naiad.nvidia.architectures import architecture_of
+from naiad.nvidia.architectures import HOPPER, architecture_of
 
 _MAX_REGISTERS = 255
 
@@ -22,6 +24,11 @@ class CUDAOptions(Options):
     ptx_options: str = ""
     #: Whether libdevice's fp32 functions may take subnormal numbers for zero.
     enable_reflect_ftz: bool = True
+    #: Whether block pointers and tiles of pointers may use TMA, as descriptors do.
+    tma_for_pointers: bool = True
+    #: How many fp8 products `wgmma` may sum in its own precision, where a dot does not say.
+    max_num_imprecise_acc_default: int = 0
+    marks_blocks: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -47,6 +54,12 @@ class CUDABackend(BaseBackend):
     @classmethod
     def retarget(cls, target: GPUTarget, arch: str) -> GPUTarget:
         return dataclasses.replace(target, arch=architecture_of(arch).capability)
+
+    def parse_options(self, options: Mapping[str, Any]) -> Options:
+        given = {name: value for name, value in options.items() if value is not None}
+        if self.architecture.capability == HOPPER:
+            given = {"max_num_imprecise_acc_default": 1 << 30, "marks_blocks": True} | given
+        return super().parse_options(given)
 
     def hash(self) -> str:
         import llvmlite

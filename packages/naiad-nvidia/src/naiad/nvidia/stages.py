@@ -15,6 +15,7 @@ from naiad.nvidia import ptxas, spelling, toolkit
 from naiad.nvidia.architectures import MAX_THREADS, WARP_SIZE, Architecture
 from naiad.nvidia.compiler import CUDAOptions
 from naiad.nvidia.isa import Nvidia
+from naiad.nvidia.isa.tma import Tma
 from naiad.runtime.errors import OutOfResources
 
 Metadata = dict[str, Any]
@@ -51,6 +52,8 @@ class Stages:
         if kernel.shared_bytes > limit:
             raise OutOfResources(kernel.shared_bytes, limit, "shared memory")
         metadata.update(shared=kernel.shared_bytes, num_warps=kernel.num_warps)
+        metadata.update(tensor_maps=list(kernel.maps), global_scratch_size=kernel.scratch_bytes)
+        metadata["global_scratch_align"] = Tma.map_bytes
         text = kernel.text
         given = dict(self.options.extern_libs)
         libdevice = given.pop("libdevice", None)
@@ -82,6 +85,8 @@ class Stages:
             capability=self.architecture.capability,
             max_registers=self.options.maxnreg,
             flush_subnormals=self.options.enable_reflect_ftz,
+            wide_offsets=self.options.wide_offsets,
+            tma_for_pointers=self.options.tma_for_pointers,
         )
 
     def _machine(self) -> Machine:

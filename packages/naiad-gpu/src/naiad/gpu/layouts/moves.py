@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from naiad.gpu.layouts.linear import bits, inverse, union
+from naiad.gpu.layouts.linear import apply, bits, inverse, union
 from naiad.gpu.layouts.registers import Layout, axis_bits
-from naiad.ir import Op, ops
+from naiad.ir import Op, Value, ops
 
 #: The ops that give every element of their source once.
 VIEWS = (ops.Reshape, ops.Transpose)
@@ -22,6 +22,15 @@ def index_map(op: Op) -> list[int]:
         wanted = shape[axis].bit_length() - 1
         found = axis_bits(source, order[axis]) if source else []
         bases += (found + [0] * wanted)[:wanted]
+    return bases
+
+
+def to_source(value: Value) -> list[int]:
+    """The map from the index of a chain of views to that of the tile at which it begins."""
+    bases = bits(value.type.size - 1)
+    while isinstance(value.producer, VIEWS):
+        bases = [apply(index_map(value.producer), bit) for bit in bases]
+        value = value.producer.source
     return bases
 
 

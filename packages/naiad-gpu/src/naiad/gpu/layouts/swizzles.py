@@ -120,6 +120,11 @@ def choose_swizzle(size: int, element_bytes: int, visits: tuple[Visit, ...]) -> 
     return best[1]
 
 
+def cost_of(visit: Visit, swizzle: Bits, element_bytes: int) -> int:
+    transfer = plan_transfer(visit, straight_bits(swizzle, element_bytes), element_bytes)
+    return _cost(transfer, swizzle, element_bytes)
+
+
 def _cost(transfer: Transfer, swizzle: Bits, element_bytes: int) -> int:
     phases = max((element_bytes << len(transfer.inner)) // WORD_BYTES, 1)
     wasted = phases * (conflicts(transfer, swizzle) - 1)

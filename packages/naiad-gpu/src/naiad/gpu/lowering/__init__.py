@@ -7,10 +7,12 @@ from typing import NamedTuple
 from naiad.gpu.isa import Isa
 from naiad.gpu.lowering import (  # noqa: F401 (they register their rules)
     atomics,
+    bulk,
     control,
     dots,
     elementwise,
     exchanges,
+    groups,
     logs,
     memory,
     printing,
@@ -20,6 +22,7 @@ from naiad.gpu.lowering import (  # noqa: F401 (they register their rules)
 )
 from naiad.gpu.lowering.checks import check_schedule
 from naiad.gpu.lowering.thread import Thread
+from naiad.gpu.recipes import Recipe
 from naiad.ir import Function, ops
 from naiad.ir.types import i1
 from naiad.llvm.emitter import Reg
@@ -35,6 +38,9 @@ class Kernel(NamedTuple):
     libraries: tuple[str, ...]
     #: Whether `text` calls functions that a library must define.
     needs_linking: bool
+    #: The maps that follow the arguments, and the scratch memory of each program, which comes last.
+    maps: tuple[Recipe, ...] = ()
+    scratch_bytes: int = 0
 
 
 def lower(function: Function, isa: Isa, line_info: bool = True) -> Kernel:
@@ -50,8 +56,15 @@ def lower(function: Function, isa: Isa, line_info: bool = True) -> Kernel:
         t.tiles[argument] = {0: t.e.compare("ne", parameter, 0) if is_flag else parameter}
     t.run(function.body)
     t.e.do("ret void")
-    header = isa.define(t.e, function.name, parameters, t.threads.count)
+    scratch_bytes, warps = 0, program.warps + t.extra_warps
+    if unit := isa.bulk_copies:
+        parameters += (unit.declare_map(f"%map{k}") for k in range(len(t.recipes)))
+        if scratch_bytes := len(t.made_maps) * unit.map_bytes:
+            parameters.append(bulk.SCRATCH)
+    header = isa.define(t.e, function.name, parameters, warps * isa.warp_size)
     text = t.e.module_text(header + t.lines.subprogram) + t.lines.metadata()
     calls = (op for op in function.body.walk() if type(op) is ops.ExternCall)
     libraries = tuple(dict.fromkeys(op.library_path for op in calls if op.library_path))
-    return Kernel(text, shared_bytes, program.warps, libraries, t.e.needs_linking)
+    return Kernel(
+        text, shared_bytes, warps, libraries, t.e.needs_linking, tuple(t.recipes), scratch_bytes
+    )

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from naiad.gpu import async_ops
 from naiad.gpu import ops as gpu
 from naiad.gpu.isa import Isa
+from naiad.gpu.layouts.groups import group_product
 from naiad.gpu.layouts.linear import log2, rank
 from naiad.gpu.layouts.moves import MOVES, source_layout
 from naiad.gpu.layouts.registers import Threads
@@ -44,6 +46,15 @@ def _agrees(op: Op, isa: Isa, threads: Threads) -> bool:
     def layouts(*values: Value) -> set[object]:
         return {value.type.layout for value in values if value.type.layout}
 
+    if isinstance(op, async_ops.GroupDot):
+        group, result = group_product(op, isa, threads), threads.layout_of(op.result)
+        if not group or not group.accepts(result) or layouts(*filter(None, [op.acc])) - {result}:
+            return False
+        return layouts(op.a) <= {group.operand_layouts(result)[0]}
+    if isinstance(op, async_ops.GroupWait):
+        return all(len(layouts(*pair)) == 1 for pair in zip(op.values, op.results, strict=True))
+    if isinstance(op, async_ops.Boxed | async_ops.Channel) and not isa.bulk_copies:
+        return False
     if isinstance(op, ops.Dot):
         product, result = product_of(op, isa), threads.layout_of(op.result)
         pairs = zip((op.a, op.b, op.acc), (*product.operand_layouts(result), result), strict=True)

@@ -17,7 +17,7 @@ def _is_packed(value: Value) -> bool:
     return value.element.bytes < 4 and value.element is not i1 and bool(value.shape)
 
 
-def _flatten(t: Thread, values: Sequence[Value]) -> list[Reg]:
+def flatten(t: Thread, values: Sequence[Value]) -> list[Reg]:
     """The registers of `values`. Narrow elements share words, or each would take a register."""
     flat: list[Reg] = []
     for value in values:
@@ -26,7 +26,7 @@ def _flatten(t: Thread, values: Sequence[Value]) -> list[Reg]:
     return flat
 
 
-def _unflatten(t: Thread, values: Sequence[Value], flat: Regs) -> list[Tile]:
+def unflatten(t: Thread, values: Sequence[Value], flat: Regs) -> list[Tile]:
     tiles, start = [], 0
     for value in values:
         keys, packed = t.registers(value), _is_packed(value)
@@ -39,16 +39,16 @@ def _unflatten(t: Thread, values: Sequence[Value], flat: Regs) -> list[Tile]:
 
 
 def _run(t: Thread, region: Region, arguments: Regs = ()) -> list[Reg]:
-    t.tiles.update(zip(region.arguments, _unflatten(t, region.arguments, arguments), strict=True))
+    t.tiles.update(zip(region.arguments, unflatten(t, region.arguments, arguments), strict=True))
     t.run(region)
-    return _flatten(t, region.yields)
+    return flatten(t, region.yields)
 
 
 @lowers(ops.If)
 def _if(t: Thread, op: ops.If) -> list[Tile]:
     condition = t.scalar(op.condition)
     flat = t.e.branch(condition, lambda: _run(t, op.then), lambda: _run(t, op.otherwise))
-    return _unflatten(t, op.results, flat)
+    return unflatten(t, op.results, flat)
 
 
 @lowers(ops.While)
@@ -57,12 +57,12 @@ def _while(t: Thread, op: ops.While) -> list[Tile]:
         (again,) = _run(t, op.test, carried)
         return again, t.e.branch(again, lambda: _run(t, op.body, carried), lambda: carried)
 
-    return _unflatten(t, op.results, t.e.repeat(_flatten(t, op.inits), trip, op.hoist))
+    return unflatten(t, op.results, t.e.repeat(flatten(t, op.inits), trip, op.hoist))
 
 
 @lowers(ops.For)
 def _for(t: Thread, op: ops.For) -> list[Tile]:
-    e, inits = t.e, _flatten(t, op.inits)
+    e, inits = t.e, flatten(t, op.inits)
     start, stop, step = (t.scalar(bound) for bound in (op.start, op.stop, op.step))
     sign = "s" if op.index.element.is_signed else "u"
 
@@ -85,12 +85,12 @@ def _for(t: Thread, op: ops.For) -> list[Tile]:
     moves = e.compare("ne", step, 0) if step.known is None else const(step.known != 0, "i1")
     enters = e.binary("and", moves, towards_stop(start, stop))
     flat = e.branch(enters, lambda: e.repeat([start, *inits], trip, op.hoist)[1:], lambda: inits)
-    return _unflatten(t, op.results, flat)
+    return unflatten(t, op.results, flat)
 
 
 @lowers(ops.Barrier)
 def _barrier(t: Thread, op: ops.Barrier) -> None:
-    t.isa.barrier(t.e)
+    t.barrier()
 
 
 @lowers(ops.ProgramId, ops.NumPrograms)

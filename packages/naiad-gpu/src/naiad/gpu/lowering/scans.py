@@ -131,7 +131,7 @@ class _Scanner:
             shared.write(
                 t, view, layout, {apply(to_scratch, key): totals[key][k] for key in totals}
             )
-        t.isa.barrier(t.e)
+        t.barrier()
         everyone = dict(totals)
         for other in span(bits(self.warp_bits))[1:]:
             tiles = [

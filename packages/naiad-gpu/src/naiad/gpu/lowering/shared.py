@@ -19,7 +19,7 @@ from naiad.llvm.emitter import Reg, const
 from naiad.llvm.formats import scalar_type
 
 _MEMORY = "@naiad$shared"
-_DECLARATION = f"{_MEMORY} = external addrspace(3) global [0 x i8], align 128"
+_DECLARATION = f"{_MEMORY} = external addrspace(3) global [0 x i8], align 1024"
 
 
 def addresses(t: Thread, view: View, threads: tuple[int, ...]) -> Callable[[int], Address]:
@@ -159,7 +159,8 @@ def _commit(t: Thread, op: gpu.Commit) -> None:
 
 @lowers(gpu.Wait)
 def _wait(t: Thread, op: gpu.Wait) -> None:
-    t.isa.wait(t.e, op.pending)
+    if op.pending is not None:
+        t.isa.wait(t.e, op.pending)
     for ring, view in zip(op.rings, op.results, strict=True):
         t.views[view] = _slot(t, ring, op.slot)
 

@@ -6,12 +6,14 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from naiad.gpu import async_ops
 from naiad.gpu import ops as gpu
 from naiad.gpu.emitter import WordEmitter
 from naiad.gpu.isa import Isa, Regs
 from naiad.gpu.layouts.linear import bits, log2, span, union
 from naiad.gpu.layouts.registers import Layout, Threads
 from naiad.gpu.lowering.demand import Demand
+from naiad.gpu.recipes import Recipe
 from naiad.ir import Function, Op, Region, Value
 from naiad.ir.errors import CompilationError
 from naiad.llvm.emitter import Reg, const
@@ -56,6 +58,24 @@ class Thread:
         self.demand = Demand(function, self.threads)
         #: Whether this is inside a map or a combiner, where each thread has scalars of its own.
         self.is_alone = False
+        self.function = function
+        #: The warp's number. For the engines' operands, the assembler must know it to be uniform.
+        self.warp = self.e.binary("lshr", self.number, self.threads.lane_bits)
+        if any(isinstance(op, async_ops.GroupDot | async_ops.Map) for op in function.body.walk()):
+            self.warp = isa.uniform(self.e, self.warp)
+        #: The variables that hold each channel's cursor.
+        self.cursors: dict[Value, list[Reg]] = {}
+        #: The maps that the launch passes, and those that the kernel makes.
+        self.recipes: list[Recipe] = []
+        self.made_maps: list[Op] = []
+        #: The warps of the producers, if there are roles, and whether this is their code.
+        self.extra_warps, self.produces = 0, False
+
+    def barrier(self) -> None:
+        if self.extra_warps and self.isa.roles:
+            self.isa.roles.barrier(self.e, self.threads.count)
+        else:
+            self.isa.barrier(self.e)
 
     def run(self, region: Region) -> None:
         e, outer = self.e, self.e.annotation

@@ -11,13 +11,18 @@ from naiad.gpu.passes.accesses import describe_accesses
 from naiad.gpu.passes.allocation import allocate, choose_swizzles
 from naiad.gpu.passes.alternating import alternate_warps
 from naiad.gpu.passes.assignment import assign_layouts
+from naiad.gpu.passes.awaiting import await_dots
 from naiad.gpu.passes.barriers import place_barriers
+from naiad.gpu.passes.boxing import use_bulk_copies
+from naiad.gpu.passes.channels import open_channels
 from naiad.gpu.passes.expansion import expand
+from naiad.gpu.passes.fences import place_fences
 from naiad.gpu.passes.guards import branch_on_guards
 from naiad.gpu.passes.indexing import index_through_shared_memory
 from naiad.gpu.passes.overlapping import overlap_copies
 from naiad.gpu.passes.padding import pad
 from naiad.gpu.passes.pipelining import pipeline
+from naiad.gpu.passes.roles import consumer_warps, split_roles
 from naiad.gpu.passes.staging import load_early, plan_copies, stage_in_registers, swizzle_sources
 from naiad.gpu.passes.windows import open_windows
 from naiad.ir import Function, clone
@@ -41,9 +46,11 @@ def passes(isa: Isa, num_warps: int, num_stages: int) -> list[Pass]:
         carry_offsets,
         _given(describe_accesses, isa=isa),
         eliminate_dead_code,
+        _given(use_bulk_copies, isa=isa, threads=threads, num_stages=num_stages),
         _given(plan_copies, isa=isa, threads=threads),
         # Before layouts, so that a tile in a ring can be read in whichever layout suits its user.
-        _given(pipeline, isa=isa, num_stages=num_stages),
+        _given(pipeline, isa=isa, threads=threads, num_stages=num_stages),
+        open_channels,
         hoist_invariants,
         eliminate_common_ops,
         # After hoisting, which would take the addresses of the rare path out of its branch.
@@ -51,9 +58,12 @@ def passes(isa: Isa, num_warps: int, num_stages: int) -> list[Pass]:
         _given(swizzle_sources, isa=isa),
         eliminate_dead_code,
         _given(assign_layouts, isa=isa, threads=threads),
+        await_dots,
         _given(stage_in_registers, isa=isa, threads=threads),
         _given(choose_swizzles, isa=isa, threads=threads),
         allocate,
+        place_fences,
+        split_roles,
         _given(place_barriers, threads=threads),
         _given(overlap_copies, isa=isa),
         _given(load_early, isa=isa),
@@ -65,7 +75,7 @@ def passes(isa: Isa, num_warps: int, num_stages: int) -> list[Pass]:
 
 def schedule(function: Function, isa: Isa, num_warps: int = 4, num_stages: int = 3) -> Function:
     """A copy of `function` with layouts, pipelines, shared memory and barriers."""
-    scheduled = clone(function)
+    scheduled, num_warps = clone(function), consumer_warps(function, isa, num_warps)
     scheduled.body.ops.insert(0, Program(num_warps))
     for step in passes(isa, num_warps, num_stages):
         run_pass(step, scheduled)

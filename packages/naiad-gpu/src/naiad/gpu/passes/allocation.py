@@ -11,8 +11,8 @@ from itertools import count, pairwise
 
 from naiad.gpu import ops as gpu
 from naiad.gpu.isa import VECTOR_BYTES, Isa
-from naiad.gpu.layouts.linear import apply, bits
-from naiad.gpu.layouts.moves import VIEWS, index_map
+from naiad.gpu.layouts.linear import apply
+from naiad.gpu.layouts.moves import to_source
 from naiad.gpu.layouts.registers import Threads
 from naiad.gpu.layouts.swizzles import LINE_BYTES, Visit, choose_swizzle
 from naiad.gpu.layouts.visits import visits_of
@@ -34,10 +34,7 @@ def choose_swizzles(function: Function, isa: Isa, threads: Threads) -> None:
 
 
 def _seen_from_buffer(view: Value, visit: Visit) -> Visit:
-    to_buffer = bits(view.type.size - 1)
-    while isinstance(view.producer, VIEWS):
-        to_buffer = [apply(index_map(view.producer), bit) for bit in to_buffer]
-        view = view.producer.source
+    to_buffer = to_source(view)
     lanes, registers = (
         tuple(apply(to_buffer, bit) for bit in group) for group in (visit.lanes, visit.registers)
     )
@@ -53,7 +50,7 @@ def allocate(function: Function) -> None:
     placed: list[gpu.Allocate] = []
     for buffer in sorted(buffers, key=_bytes, reverse=True):
         (start, end), size = lives[buffer], _bytes(buffer)
-        alignment = max(min(buffer.slot_bytes, LINE_BYTES), VECTOR_BYTES)
+        alignment = max(min(buffer.slot_bytes, max(buffer.alignment, LINE_BYTES)), VECTOR_BYTES)
         rivals = [other for other in placed if lives[other][0] <= end and start <= lives[other][1]]
         buffer.offset = 0
         for other in sorted(rivals, key=lambda other: other.offset):

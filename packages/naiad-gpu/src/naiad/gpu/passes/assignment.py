@@ -10,12 +10,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from naiad.gpu import ops as gpu
+from naiad.gpu.async_ops import GroupDot, OptionalDot
 from naiad.gpu.isa import Isa
+from naiad.gpu.layouts.groups import GroupProduct, operand_swizzles, panel_writer, product_for
 from naiad.gpu.layouts.linear import apply, bits, inverse, union
-from naiad.gpu.layouts.moves import VIEWS, source_layout, without
+from naiad.gpu.layouts.moves import VIEWS, source_layout, to_source, without
+from naiad.gpu.layouts.panels import PANEL_ALIGNMENT
 from naiad.gpu.layouts.products import Product
 from naiad.gpu.layouts.registers import Layout, Threads, axis_bits, laid_out
 from naiad.gpu.layouts.scans import totals_bits
+from naiad.gpu.layouts.swizzles import cost_of, straight_bits
+from naiad.gpu.layouts.visits import all_registers, writing
 from naiad.gpu.passes.building import remade, used_values
 from naiad.gpu.passes.conversions import LayoutBuilder
 from naiad.gpu.passes.solver import CONTROL_FLOW, Solver, register_operands
@@ -23,6 +28,7 @@ from naiad.ir import Function, Op, Region, Value, ops
 from naiad.ir.cloning import clone_op, clone_region
 from naiad.ir.location import UNKNOWN_LOCATION
 from naiad.ir.passes import eliminate_dead_code
+from naiad.ir.passes.constants import is_zero_bits
 
 #: A thread combines the partial results of this many warps alone. More are shared among lanes.
 _WARPS_IN_REGISTERS = 4
@@ -44,6 +50,8 @@ class _Assigner:
         self.deferred: dict[Value, Op] = {}
         self.versions: dict[tuple[Value, Layout, Region], Value] = {}
         self.staged: dict[Value, Value] = {}
+        copies = (op for op in function.body.walk() if type(op) is gpu.Copy)
+        self.copies = {gpu.buffer_of(op.view): op for op in copies}
         #: The open regions, and for those that are loops the registers still free in them.
         self.open: list[Region] = []
         self.spare: dict[Region, int] = {}
@@ -76,7 +84,11 @@ class _Assigner:
             b.region.ops.append(op)
             self.share_results(op, b)
             return
-        elif type(op) is ops.Dot:
+        elif isinstance(op, ops.Dot):
+            product = product_for(op, self.isa, self.threads)
+            if isinstance(product, GroupProduct):
+                self.group_dot(op, product, layout, b)
+                return
             self.dot(op, layout)
         else:
             self.plain(op, layout, b)
@@ -117,7 +129,7 @@ class _Assigner:
             self.spare[op.body] = self.spare_registers(op)
             # What left a loop around a loop of dots would hold registers all through that one.
             inner = (each for each in op.body.walk() if isinstance(each, ops.For))
-            op.hoist &= not any(type(x) is ops.Dot for loop in inner for x in loop.body.ops)
+            op.hoist &= not any(isinstance(x, ops.Dot) for loop in inner for x in loop.body.ops)
         for region in op.regions:
             if not isinstance(op, ops.If) and not op.hoist:
                 self.floor = region
@@ -185,15 +197,12 @@ class _Assigner:
 
     def operand(self, value: Value, layout: Layout, product: Product) -> Value:
         """An operand of a dot: in registers if it is there or may stay there, else a view."""
-        views, root, wanted = [], value, layout
-        while isinstance(view := self.deferred.get(root), VIEWS):
-            views.append(view)
-            root, wanted = view.source, source_layout(view, wanted)
-        b, producer = self.builder_at(root), self.deferred.get(root)
-        if type(producer) is gpu.Read and type(producer.view.producer) is gpu.Wait:
-            shared = producer.view
+        root, wanted = gpu.slot_of(value), layout.mapped(to_source(value))
+        b = self.builder_at(root)
+        if slot := self.slot_behind(root):
+            shared = slot
         elif (
-            producer
+            root in self.deferred
             or not root.shape
             # A thread that multiplies alone needs the whole inner axis, which is best read in steps.
             or (product.instruction and self.suits_registers(b, root, wanted))
@@ -203,11 +212,71 @@ class _Assigner:
             if root not in self.staged:
                 self.staged[root] = b.stage(root)
             shared = self.staged[root]
-        for view in reversed(views):
-            (shared,) = self.builder_at(view.result).place(
-                clone_op(view, {view.source: shared}), None
-            )
-        return shared
+        return self.viewed_like(value, shared)
+
+    def slot_behind(self, value: Value) -> Value | None:
+        read = self.deferred.get(value)
+        return (
+            read.view if type(read) is gpu.Read and type(read.view.producer) is gpu.Wait else None
+        )
+
+    def viewed_like(self, value: Value, shared: Value) -> Value:
+        """Repeat the reshapes and transposes that lead to `value`, on a view of their source."""
+        if not isinstance(op := value.producer, VIEWS):
+            return shared
+        copy = clone_op(op, {op.source: self.viewed_like(op.source, shared)})
+        return self.builder_at(value).place(copy, None)[0]
+
+    def group_dot(
+        self, op: ops.Dot, product: GroupProduct, layout: Layout, b: LayoutBuilder
+    ) -> None:
+        enabled = op.enabled if type(op) is OptionalDot else None
+        acc = self.fetch(op.acc, layout) if enabled or not is_zero_bits(op.acc) else None
+        left, wanted = self.in_panels(op.a, 0, product), product.operand_layouts(layout)[0]
+        root, seen = gpu.slot_of(op.a), wanted.mapped(to_source(op.a))
+        is_near = root in self.deferred or not root.shape
+        if not left and (
+            is_near or b.stays_in_warps(root.type, self.threads.layout_of(root), seen)
+        ):
+            left = self.fetch(op.a, wanted)
+        left = left or self.stage_panels(op.a, 0, product)
+        right = self.in_panels(op.b, 1, product) or self.stage_panels(op.b, 1, product)
+        dot = GroupDot(left, right, op.acc.element, acc, enabled, product.precise_every)
+        _hand_over(op.results, b.place(dot, layout), b)
+
+    def in_panels(self, value: Value, side: int, product: GroupProduct) -> Value | None:
+        """An operand as a view, if it is in shared memory in a way that a group dot can read."""
+        root = gpu.slot_of(value)
+        for shared in filter(None, (self.slot_behind(root), self.staged.get(root))):
+            buffer = gpu.buffer_of(shared)
+            assert buffer
+            copy = self.copies.get(buffer)
+            copied = tuple(axis_bits(root.shape, copy.axis, copy.vector)) if copy else ()
+            for swizzle in operand_swizzles(product.unit, value, side):
+                is_whole = straight_bits(swizzle, value.element.bytes)[: len(copied)] == copied
+                if is_whole and buffer.swizzle in ((), swizzle):
+                    buffer.swizzle, buffer.alignment = swizzle, PANEL_ALIGNMENT
+                    return self.viewed_like(value, shared)
+        return None
+
+    def stage_panels(self, value: Value, side: int, product: GroupProduct) -> Value:
+        """Write an operand to a new buffer, with rows along the axis that suits its layout."""
+        root, size = gpu.slot_of(value), value.element.bytes
+        swizzles = operand_swizzles(product.unit, value, side)
+        if root in self.deferred:
+            copy = self.copies.get(gpu.buffer_of(self.slot_behind(root) or root))
+            read = axis_bits(root.shape, copy.axis if copy else len(root.shape) - 1)
+            tile = self.fetch(root, panel_writer(self.threads, swizzles[0], size, read))
+        else:
+            tile = root
+        layout = self.threads.layout_of(tile)
+        visit = writing(self.isa, layout, all_registers(tile, layout))
+        shared = self.staged[root] = self.builder_at(root).stage(tile)
+        buffer = gpu.buffer_of(shared)
+        assert buffer
+        buffer.swizzle = min(swizzles, key=lambda swizzle: cost_of(visit, swizzle, size))
+        buffer.alignment = PANEL_ALIGNMENT
+        return self.viewed_like(value, shared)
 
     def suits_registers(self, b: LayoutBuilder, value: Value, layout: Layout) -> bool:
         is_near = b.stays_in_warps(value.type, self.threads.layout_of(value), layout)
@@ -229,7 +298,7 @@ class _Assigner:
         fresh = [
             _registers(op.result, self.solver.layouts[op])
             for op in loop.body.walk()
-            if type(op) is ops.Dot and op.acc.producer in self.solver.flexible
+            if isinstance(op, ops.Dot) and op.acc.producer in self.solver.flexible
         ]
         available = self.isa.registers_among(self.threads.count)
         return available - _WORKING_REGISTERS - carried - sum(fresh)

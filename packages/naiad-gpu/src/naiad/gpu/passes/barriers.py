@@ -15,6 +15,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
+from naiad.gpu import async_ops
 from naiad.gpu import ops as gpu
 from naiad.gpu.layouts.registers import Threads
 from naiad.gpu.passes.building import defined_values, used_values
@@ -33,7 +34,7 @@ class _Shared(NamedTuple):
 class _Global(NamedTuple):
     op: Op
     writes: bool
-    #: The loops whose back edges the touch has crossed.
+    #: The regions of the outermost loop whose back edge the touch has crossed.
     aged: frozenset[Region] = frozenset()
 
 
@@ -88,8 +89,11 @@ class _Placer:
 
     def summarise(self, op: Op) -> _Summary:
         match op:
-            case ops.Barrier():
+            case ops.Barrier() | async_ops.Meet():
                 return _BARRIER
+            case async_ops.Roles():
+                # The producer only loads, and its channels tell it when it may.
+                return self.scan(op.consumer)
             case ops.If():
                 a, b = self.scan(op.then), self.scan(op.otherwise)
                 return _Summary(a.exposed | b.exposed, a.pending | b.pending, a.open or b.open)
@@ -106,15 +110,18 @@ class _Placer:
             case gpu.Acquire():
                 return _Summary(exposed=_shared([op.ring], writes=True))
             case gpu.Wait():
-                return _Summary(pending=_shared(op.rings, writes=True))
-            case gpu.Release():
+                arrived = () if op.pending is None else op.rings
+                return _Summary(pending=_shared(arrived, writes=True))
+            case async_ops.GroupWait():
+                return _Summary(pending=_shared(op.held, writes=False))
+            case gpu.Release() | async_ops.Drain():
                 return _Summary(pending=_shared(op.views, writes=False))
             case gpu.Scan() if op.scratch:
                 return _Summary(_shared(op.scratch, True), _shared(op.scratch, False), open=False)
             case gpu.Write() | gpu.Put() if type(op.view.producer) is gpu.Allocate:
                 touches = _shared([op.view], writes=True)
                 return _Summary(touches, touches)
-            case gpu.Read() | gpu.Pick() | ops.Dot():
+            case gpu.Read() | gpu.Pick() | ops.Dot() | async_ops.GroupDot():
                 own = [v for v in op.operands if type(gpu.slot_of(v).producer) is gpu.Allocate]
                 return _Summary(_shared(op.operands, writes=False), _shared(own, writes=False))
         inside = [op, *(member for region in op.regions for member in region.walk())]
@@ -123,6 +130,8 @@ class _Placer:
             for each in inside
             if isinstance(each, ops.Access)
         )
+        if type(op) is async_ops.BulkStore:
+            return _Summary(touches | _shared([op.view], writes=False), touches)
         return _Summary(touches, touches)
 
     def conflict(self, old: Touch, new: Touch) -> bool:
@@ -215,6 +224,6 @@ def _ordering(op: Op) -> str:
 
 def _aged(touches: Iterable[Touch], *loop: Region) -> frozenset[Touch]:
     return frozenset(
-        touch._replace(aged=touch.aged.union(loop)) if isinstance(touch, _Global) else touch
+        touch._replace(aged=frozenset(loop)) if isinstance(touch, _Global) else touch
         for touch in touches
     )

@@ -1,209 +1,258 @@
 """Fetches a loop's loads some trips ahead, into rings in shared memory.
 
-The loads are those that lead to a dot, or all if the loop states `num_stages`. What computes their
-addresses is copied, with carried values of its own, to run ahead. A ring has `num_stages - 1`
-slots. With two or more, a trip refills the slot that the trip before it released, so one barrier
-serves both to publish the new tiles and to protect the old. With one, it refills after its reads.
+What computes their addresses is copied, with carried values of its own, to run ahead. A ring has
+`num_stages - 1` slots. With two or more, a trip refills the slot that the trip before it released,
+so one barrier serves both to publish the new tiles and to protect the old. With one, it refills
+after its reads.
+
+Group dots read a slot until they complete, which may be in the next trip. Their rings have
+`num_stages` slots, and a trip refills once it has started its own first dot.
+
+Loads that the producers supply do not run ahead here: each trip starts its own, and `split_roles`
+then gives that work to warps that do nothing else.
 """
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from naiad.gpu import async_ops
 from naiad.gpu import ops as gpu
 from naiad.gpu.isa import Isa
-from naiad.gpu.layouts.moves import MOVES, VIEWS
-from naiad.gpu.passes.building import against, both, like, remade, uses, with_number
+from naiad.gpu.layouts.groups import is_group_dot
+from naiad.gpu.layouts.registers import Threads
+from naiad.gpu.passes.building import against, like, with_number
+from naiad.gpu.passes.delaying import find_delay
+from naiad.gpu.passes.flattening import Opening, flatten_loops
 from naiad.gpu.passes.loops import trip_count
-from naiad.gpu.passes.sampling import is_computable
-from naiad.ir import Builder, Effect, Function, Op, Region, Value, ops
-from naiad.ir.cloning import clone_op
-from naiad.ir.origins import Origins, may_overlap, pointer_origins
-from naiad.ir.passes.rules import LANEWISE
+from naiad.gpu.passes.roles import Supplier
+from naiad.gpu.passes.run_ahead import (
+    Fetch,
+    after_last_use,
+    fetchable,
+    loads_of_group_dots,
+    stages_of,
+    steadiness,
+)
+from naiad.gpu.passes.streams import Stream, open_channel, start_loads
+from naiad.ir import Builder, Function, Op, Region, Value, ops
+from naiad.ir.origins import pointer_origins
 from naiad.ir.rewriting import rewrite
 from naiad.ir.types import i32
 
-_RUN_AHEAD = {*LANEWISE, *MOVES, ops.Constant, ops.Iota, ops.ProgramId, ops.NumPrograms, ops.If}
 
-
-class _Slice(NamedTuple):
-    """The ops of a loop's body, and the positions of its carried values, that addresses need."""
-
-    ops: set[Op]
-    carried: set[int]
-
-
-def pipeline(function: Function, isa: Isa, num_stages: int) -> None:
+def pipeline(function: Function, isa: Isa, threads: Threads, num_stages: int) -> None:
     loops = [op for op in function.body.walk() if type(op) is ops.For]
-    origins = pointer_origins(function) if loops else {}
-    plans = {loop: plan for loop in loops if (plan := _plan(function, loop, origins, isa))}
+    if not loops:
+        return
+    origins, supplier = pointer_origins(function), Supplier(function, isa, threads)
+    pipelines = {}
+    for loop in loops:
+        stages, supplied = max(stages_of(loop, num_stages), 1), supplier.loads.get(loop, [])
+        loads = fetchable(loop, steadiness(function, loop, origins), isa) if stages > 1 else []
+        if loads or supplied:
+            own = [load for load in loads if load not in supplied]
+            pipelines[loop] = _Pipeline(loop, own, supplier, stages, isa, threads)
+    openings: list[Opening] = []
 
     def rule(op: Op, b: Builder) -> Sequence[Value] | None:
-        if type(op) is not ops.For or op not in plans:
-            return None
-        stages = num_stages if op.num_stages is None else op.num_stages
-        # Registers make up the last stage of other copies.
-        slots = stages - 1 + any(load.direct for load in plans[op][0])
-        return _Pipeline(op, *plans[op], slots=slots).build(b) if stages > 1 else None
+        if op is supplier.first:
+            b.region.ops.append(supplier.meeting)
+        return pipelines[op].build(b, openings) if type(op) is ops.For and op in pipelines else None
 
-    if plans:
+    if pipelines:
         rewrite(function.body, rule)
+        supplier.place_rings()
+        flatten_loops(function, openings)
 
 
-def _feeding_dots(body: Region) -> set[Op]:
-    members = set(body.walk())
-    pending = [value for op in members if type(op) is ops.Dot for value in (op.a, op.b)]
-    found: set[Op] = set()
-    while pending:
-        op = pending.pop().producer
-        if op and op in members and op not in found:
-            found.add(op)
-            pending += [] if isinstance(op, ops.Access) else uses(op)
-    return found
-
-
-def _plan(
-    function: Function, loop: ops.For, origins: dict[Value, Origins], isa: Isa
-) -> tuple[list[gpu.Load], _Slice] | None:
-    inside = list(loop.body.walk())
-    if loop.num_stages is None and any(type(op) in (ops.For, ops.While) for op in inside):
-        return None
-    written = []
-    for op in inside:
-        if isinstance(op, ops.Atomic) and op.ordering in ("relaxed", "release"):
-            written.append(origins.get(op.pointer))
-        elif not op.regions and Effect.ORDER in op.effects and type(op) is not ops.Clock:
-            return None  # It may be waiting for another program's data.
-        elif isinstance(op, ops.Store):
-            written.append(origins.get(op.pointer))
-
-    def is_steady(load: gpu.Load) -> bool:
-        return not any(may_overlap(function, origins.get(load.pointer), w) for w in written)
-
-    wanted = _feeding_dots(loop.body) if loop.num_stages is None else set(loop.body.ops)
-    loads, total = [], _Slice(set(), set())
-    for op in loop.body.ops:
-        if type(op) is gpu.Load and op in wanted and _can_copy(op, isa) and is_steady(op):
-            needed = _slice(loop, filter(None, (op.pointer, op.mask)))
-            if needed and all(is_steady(each) for each in needed.ops if type(each) is gpu.Load):
-                loads.append(op)
-                total.ops.update(needed.ops)
-                total.carried.update(needed.carried)
-    return (loads, total) if loads else None
-
-
-def _can_copy(load: gpu.Load, isa: Isa) -> bool:
-    if load.guarded and not all(map(is_computable, filter(None, (load.pointer, load.mask)))):
-        return False
-    wide_enough = load.vector * load.element_bytes >= isa.least_copy_bytes
-    return wide_enough and bool(load.pointer.shape) and load.cache != ".cv"
-
-
-def _slice(loop: ops.For, values: Iterable[Value]) -> _Slice | None:
-    """What computes `values`, or None if some of it cannot run ahead."""
-    members, found, pending = set(loop.body.ops), _Slice(set(), set()), list(values)
-    positions = {value: position for position, value in enumerate(loop.carried)}
-    while pending:
-        value = pending.pop()
-        op = value.producer
-        if value in positions and positions[value] not in found.carried:
-            found.carried.add(positions[value])
-            pending.append(loop.body.yields[positions[value]])
-        elif op and op in members and op not in found.ops:
-            nested = [op, *(member for region in op.regions for member in region.walk())]
-            if type(op) is not gpu.Load and not all(type(each) in _RUN_AHEAD for each in nested):
-                return None
-            found.ops.add(op)
-            pending += uses(op)
-    return found
+class _Supply(NamedTuple):
+    loads: list[async_ops.BoxLoad]
+    lag: int
+    rings: list[Value]
+    channel: Value
 
 
 class _Pipeline:
-    def __init__(self, loop: ops.For, loads: list[gpu.Load], needed: _Slice, slots: int) -> None:
-        self.loop, self.loads, self.slots = loop, loads, slots
-        self.distance = max(slots - 1, 1)
-        self.positions = sorted(needed.carried)
-        self.ahead = [op for op in loop.body.ops if op in needed.ops]
-        self.rings: list[Value] = []
+    def __init__(
+        self,
+        loop: ops.For,
+        loads: list[Fetch],
+        supplier: Supplier,
+        stages: int,
+        isa: Isa,
+        threads: Threads,
+    ) -> None:
+        self.loop, self.setup = loop, Builder(Region(), loop.location)
+        supplied = supplier.loads.get(loop, [])
+        direct = [op for op in loads_of_group_dots(loop, isa, threads) if op in (*loads, *supplied)]
+        dots = [op for op in loop.body.ops if is_group_dot(op, isa, threads)]
+        # Registers make up the last stage of the copies that pass through them.
+        bypass = any(type(load) is gpu.Load and load.direct for load in loads)
+        self.slots = stages if direct or bypass else stages - 1
+        self.distance = max(self.slots - 1, 1)
+        self.delay = find_delay(loop, direct, isa, threads) if stages > 1 else None
+        # Producers would get their slots back late, so only for dots that nothing waits for.
+        accumulates = not self.delay and all(dot.result in loop.body.yields for dot in dots)
+        #: The dot after which those of the trip before must be complete, if any may be left running.
+        self.first_dot = None
+        if direct and stages > 1 and (accumulates or not supplied):
+            self.first_dot = dots[0]
+        self.streams: list[Stream] = []
+        self.supplies: list[_Supply] = []
+        for lag in (0, 1):
+            late = self.delay and self.delay.load
+            members = [op for op in (*loads, *supplied) if (op is late) == lag]
+            if copied := [op for op in members if type(op) is gpu.Load]:
+                tiles = (load.result for load in copied)
+                rings = [
+                    self.setup.emit(gpu.Allocate(self.slots, t.element, t.shape)) for t in tiles
+                ]
+                self.streams.append(Stream(loop, copied, lag, rings))
+            boxes = [op for op in members if type(op) is async_ops.BoxLoad]
+            if own := [op for op in boxes if op not in supplied]:
+                channel, rings = open_channel(self.setup, own, self.slots)
+                self.streams.append(Stream(loop, own, lag, rings, channel))
+            if theirs := [op for op in boxes if op in supplied]:
+                channel, rings = supplier.channel_for(theirs, stages, lag)
+                self.supplies.append(_Supply(theirs, lag, rings, channel))
+        self.copied = [stream for stream in self.streams if not stream.channel]
+        self.received: list[Stream | _Supply] = [s for s in self.streams if s.channel]
+        self.received += self.supplies
 
-    def build(self, b: Builder) -> Sequence[Value]:
-        loop = self.loop
-        for load in self.loads:
-            tile = load.result
-            self.rings.append(b.emit(gpu.Allocate(self.slots, tile.element, tile.shape)))
-        trips = trip_count(b, loop)
-        state = [loop.start, *(loop.inits[position] for position in self.positions)]
+    def build(self, b: Builder, openings: list[Opening]) -> Sequence[Value]:
+        loop, count = self.loop, len(self.loop.results)
+        b.region.ops += self.setup.region.ops
+        trips, begun = trip_count(b, loop), len(b.region.ops)
+        states = [stream.first_state() for stream in self.streams]
         for trip in range(self.distance):
-            state = self.fetch(b, state, against(b, "gt", trips, trip), b.constant(trip, i32))
+            states = self.fetch(b, states, trips, trip, b.constant(trip, i32), in_loop=False)
+        prologue = b.region.ops[begun:]
         first, last = b.constant(0, i32), b.constant(self.slots - 1, i32)
-        inits = [trips, first, last, *state]
-        self.rebuild_body([Value(value.type) for value in inits])
-        results = b.append(dataclasses.replace(loop, inits=(*loop.inits, *inits)))
-        # The copies that ran past the end still write their zeros.
-        b.append(gpu.Wait(tuple(self.rings), first))
-        return results[: len(loop.results)]
+        inits = [trips, first, last, *(value for state in states for value in state)]
+        self.rebuild_body([Value(value.type) for value in inits], trips)
+        if self.delay:
+            inits.append(like(b, self.delay.dot.a, 0))
+        results = list(b.append(dataclasses.replace(loop, inits=(*loop.inits, *inits))))
+        self.finish(b, results, trips, results[count + 1] if self.delay else first)
+        if self.streams:
+            openings.append(Opening(self.setup.region.ops, prologue, b.region.ops[-1]))
+        return results[:count]
 
-    def fetch(self, b: Builder, state: list[Value], exists: Value, slot: Value) -> list[Value]:
-        """Start the copies for the trip that has `state`, and give the state of the next one."""
-        loop, location = self.loop, b.location
-        originals = [loop.index, *(loop.carried[position] for position in self.positions)]
-        copies = dict(zip(originals, state, strict=True))
+    def fetch(
+        self,
+        b: Builder,
+        states: list[list[Value]],
+        trips: Value,
+        trip: int,
+        slot: Value,
+        in_loop: bool,
+    ) -> list[list[Value]]:
+        """Start the loads that the trip with this number among the next `trips` will read."""
+        following = []
+        for stream, state in zip(self.streams, states, strict=True):
+            if (own := trip - stream.lag) >= 0:
+                exists, place = against(b, "gt", trips, own), slot
+                if stream.channel:
+                    # In the loop, the cursor has moved past this trip's slot.
+                    place = b.emit(async_ops.Peek(stream.channel, trip - 1 if in_loop else own))
+                state = stream.fetch(b, state, exists, place)
+            following.append(state)
+        if self.copied:
+            b.append(gpu.Commit())
+        return following
 
-        def restrict(access: gpu.Spread) -> None:
-            access.mask = both(b, access.mask, b.broadcast(exists, access.pointer.shape))
+    def wait_for_copies(self, b: Builder, slot: Value, pending: int) -> dict[Op, Value]:
+        if not self.copied:
+            return {}
+        rings = tuple(ring for stream in self.copied for ring in stream.rings)
+        loads = (load for stream in self.copied for load in stream.loads)
+        return dict(zip(loads, b.append(gpu.Wait(rings, slot, pending)), strict=True))
 
-        for op in self.ahead:
-            copy = clone_op(op, copies)
-            if type(copy) is gpu.Load:
-                restrict(copy)
-            b.region.ops.append(copy)
-        views = [b.emit(gpu.Acquire(ring, slot)) for ring in self.rings]
-        for load, view in zip(self.loads, views, strict=True):
-            b.location = load.location
-            start = remade(load, gpu.Copy, view=view)
-            start.map_operands(lambda value: copies.get(value, value))
-            restrict(start)
-            b.append(start)
-        b.location = location
-        b.append(gpu.Commit())
-        following = (loop.body.yields[position] for position in self.positions)
-        return [b.binary("add", state[0], loop.step), *(copies.get(v, v) for v in following)]
-
-    def rebuild_body(self, arguments: list[Value]) -> None:
+    def rebuild_body(self, arguments: list[Value], trips: Value) -> None:
         body = self.loop.body
-        remaining, slot, free_slot, *state = arguments
+        remaining, slot, free_slot, *flat = arguments
+        supply = iter(flat)
+        states = [[next(supply) for _ in stream.originals] for stream in self.streams]
         refill, head, tail = (Builder(Region(), self.loop.location) for _ in range(3))
-        exists = against(refill, "gt", remaining, self.distance)
-        state = self.fetch(refill, state, exists, free_slot)
-        views = head.append(gpu.Wait(tuple(self.rings), slot, self.distance - 1))
-        view_of: dict[Op, Value] = dict(zip(self.loads, views, strict=True))
+        is_later = head.compare("ne", remaining, trips)
+        if self.first_dot:
+            refill.append(async_ops.Settle())
+        states = self.fetch(refill, states, remaining, self.distance, free_slot, in_loop=True)
+        view_of = self.wait_for_copies(head, slot, self.distance - 1)
+        frees = []
+        for source in self.received:
+            views, place = _receive(head, source, is_later if source.lag else None)
+            view_of.update(zip(source.loads, views, strict=True))
+            if isinstance(source, _Supply) and self.first_dot:
+                before = refill.emit(async_ops.Peek(source.channel, -2))
+                refill.append(async_ops.Free(source.channel, before, enabled=is_later))
+            elif isinstance(source, _Supply):
+                frees.append(
+                    async_ops.Free(source.channel, place, views, is_later if source.lag else None)
+                )
 
         def read(op: Op, b: Builder) -> Value | None:
-            if type(op) is not gpu.Load or op not in view_of:
+            if op not in view_of:
                 return None
+            for source in self.supplies:
+                if op is source.loads[-1]:
+                    reserved = b.emit(async_ops.Reserve(source.channel))
+                    start_loads(b, source.loads, source.rings, source.channel, reserved)
             tile = b.emit(gpu.Read(view_of[op]))
-            return b.select(op.mask, tile, op.other) if op.mask and op.other else tile
+            if type(op) is gpu.Load and op.mask and op.other:
+                return b.select(op.mask, tile, op.other)
+            return tile
 
         rewrite(body, read)
-        tail.append(gpu.Release(views))
-        (head if self.slots > 1 else tail).region.ops += refill.region.ops
-        end = _after_last_use(body, views)
-        body.ops = [*head.region.ops, *body.ops[:end], *tail.region.ops, *body.ops[end:]]
         b = Builder(body, self.loop.location)
         following = with_number(b, "add", slot, 1)
         following = b.select(against(b, "eq", following, self.slots), like(b, slot, 0), following)
         body.arguments += arguments
-        body.yields += (with_number(b, "sub", remaining, 1), following, slot, *state)
+        body.yields += (with_number(b, "sub", remaining, 1), following, slot)
+        body.yields += tuple(value for state in states for value in state)
+        if self.delay:
+            self.delay.apply(is_later)
+        for free in frees:
+            free.location = self.loop.location
+            body.ops.insert(after_last_use(body, free.views), free)
+        tail.append(gpu.Release(tuple(view_of.values())))
+        if self.first_dot:
+            late = [op for op in body.ops if type(op) is async_ops.OptionalDot]
+            after = body.ops.index(late[0] if late else self.first_dot) + 1
+            body.ops[after:after] = refill.region.ops
+        else:
+            (head if self.slots > 1 else tail).region.ops += refill.region.ops
+        end = after_last_use(body, view_of.values())
+        body.ops = [*head.region.ops, *body.ops[:end], *tail.region.ops, *body.ops[end:]]
+
+    def finish(self, b: Builder, results: list[Value], trips: Value, slot: Value) -> None:
+        # The copies that ran past the end still write their zeros.
+        view_of = self.wait_for_copies(b, slot, 0)
+        ran, frees = against(b, "ne", trips, 0), []
+        for source in self.received:
+            if source.lag:
+                views, place = _receive(b, source, ran)
+                view_of.update(zip(source.loads, views, strict=True))
+                if isinstance(source, _Supply):
+                    frees.append(async_ops.Free(source.channel, place, views, ran))
+            elif isinstance(source, _Supply) and self.first_dot:
+                place = b.emit(async_ops.Peek(source.channel, -1))
+                frees.append(async_ops.Free(source.channel, place, enabled=ran))
+        if self.delay:
+            view = view_of[self.delay.load]
+            results[self.delay.position] = self.delay.finish(b, results, view, ran)
+        for free in frees:
+            b.append(free)
+        if self.received or self.delay:
+            b.append(gpu.Release(tuple(view_of.values())))
 
 
-def _after_last_use(body: Region, views: Iterable[Value]) -> int:
-    """A dot reads its operands from the ring, so uses of the tiles that were read count too."""
-    tracked, end = set(views), 0
-    for position, op in enumerate(body.ops):
-        if not tracked.isdisjoint(uses(op)):
-            end = position + 1
-            if isinstance(op, (gpu.Read, *VIEWS)):
-                tracked.add(op.result)
-    return end
+def _receive(
+    b: Builder, source: Stream | _Supply, enabled: Value | None
+) -> tuple[tuple[Value, ...], Value]:
+    assert source.channel
+    slot = b.emit(async_ops.Receive(source.channel, enabled))
+    return b.append(gpu.Wait(tuple(source.rings), slot, pending=None)), slot

@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from naiad.gpu import ops as gpu
 from naiad.gpu.isa import Isa
 from naiad.gpu.layouts.coalescing import blocked, crosswise, stretch
+from naiad.gpu.layouts.groups import GroupProduct, product_for
 from naiad.gpu.layouts.moves import MOVES, result_layout, source_layout
 from naiad.gpu.layouts.products import Product
 from naiad.gpu.layouts.registers import Layout, Threads
@@ -34,7 +35,7 @@ _DEFAULT_VECTOR = 4
 
 def register_operands(op: Op) -> list[Value]:
     """The tiles that `op` needs in its own layout, or in the one that follows from it."""
-    if type(op) is ops.Dot:
+    if isinstance(op, ops.Dot):
         return [op.acc]
     return [value for value in op.operands if value.type.shape and not gpu.buffer_of(value)]
 
@@ -79,8 +80,8 @@ class Solver:
             self._nodes.update(dict.fromkeys(op.results, op))
             if tiles:
                 self._note_flexibility(op, inputs)
-            if type(op) is ops.Dot:
-                self._products[op] = Product(op, self.isa.matrix_instruction(op))
+            if isinstance(op, ops.Dot):
+                self._products[op] = product_for(op, self.isa, self.threads)
                 self._note_chain(op)
 
     def _survey_control_flow(self, op: ops.If | ops.For | ops.While) -> None:
@@ -109,17 +110,20 @@ class Solver:
         pending, seen = [dot.a], set()
         while pending:
             op = pending.pop().producer
-            if type(op) is ops.Dot:
+            if isinstance(op, ops.Dot):
                 self._chained |= {dot, op}
             elif isinstance(op, ops.Elementwise) and op not in seen:
                 seen.add(op)
                 pending += op.operands
 
     def _solve(self) -> None:
-        dots = [node for node in self._products if type(node) is ops.Dot]
-        for dot in sorted(
-            dots, key=lambda dot: (not self._products[dot].instruction, dot not in self._chained)
-        ):
+        dots = [node for node in self._products if isinstance(node, ops.Dot)]
+
+        def urgency(dot: ops.Dot) -> tuple[bool, ...]:
+            product = self._products[dot]
+            return type(product) is GroupProduct, bool(product.instruction), dot in self._chained
+
+        for dot in sorted(dots, key=urgency, reverse=True):
             self._flood(dot, self._products[dot].preferred(self.threads, dot in self._chained))
         for _, node, layout in sorted(self._wishes(dots), key=lambda wish: wish[0]):
             if node not in self.layouts:
@@ -137,7 +141,8 @@ class Solver:
         for dot in dots:
             if self._products[dot].instruction:
                 layouts = self._products[dot].operand_layouts(self.layouts[dot])
-                for operand, layout in zip((dot.a, dot.b), layouts, strict=True):
+                operands = (dot.a,) if type(self._products[dot]) is GroupProduct else (dot.a, dot.b)
+                for operand, layout in zip(operands, layouts, strict=False):
                     node = self._nodes[operand]
                     if node not in self.flexible and type(node) is not ops.Reduce:
                         yield (-operand.type.size, 1), node, layout

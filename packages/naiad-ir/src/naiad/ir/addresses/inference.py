@@ -95,6 +95,8 @@ class Patterns:
                 return pattern(element, [Runs(divisor=power_dividing(value))], [value])
             case ops.Hint():
                 return self._hinted(op)
+            case ops.Block():
+                return self[op.source]
             case ops.Broadcast() | ops.Transpose() | ops.Reshape():
                 return self._rearranged(op)
             case ops.AddPointer():

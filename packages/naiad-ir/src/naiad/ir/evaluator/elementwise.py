@@ -89,6 +89,6 @@ def _math(op: ops.Math, program: Program) -> Array:
     return math_functions.apply(op.function, program.arrays(op.arguments), number_of(op.result))
 
 
-@meaning(ops.Hint)
-def _hint(op: ops.Hint, program: Program) -> Array:
+@meaning(ops.Hint, ops.Block)
+def _hint(op: ops.Hint | ops.Block, program: Program) -> Array:
     return program[op.source]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from naiad.ir.core import Effect, Op, Value, op
-from naiad.ir.types import Pointer, Type, i1
+from naiad.ir.types import Pointer, Shape, Type, i1
 
 AtomicKind = Literal["add", "min", "max", "and", "or", "xor", "xchg"]
 Ordering = Literal["relaxed", "acquire", "release", "acq_rel"]
@@ -124,3 +124,27 @@ class Barrier(Op):
 
     def infer(self) -> tuple[Type, ...]:
         return ()
+
+
+@op("block")
+class Block(Op):
+    """Give `source` back, with the promise that it points at a block of a strided array.
+
+    The block has the shape `block` and begins at `starts`. Every access through the result has the
+    mask that leaves out what lies beyond `sizes`, or before zero, on the `checked` axes.
+    """
+
+    source: Value
+    base: Value
+    sizes: tuple[Value, ...]
+    strides: tuple[Value, ...]
+    starts: tuple[Value, ...]
+    block: Shape
+    checked: tuple[int, ...] = ()
+    is_descriptor: bool = False
+
+    def infer(self) -> Type:
+        numbers = (self.sizes, self.strides, self.starts)
+        self.require(self.base.type == Type(self.source.element), "a scalar base")
+        self.require({len(self.source.shape)} == set(map(len, numbers)), "numbers for each axis")
+        return self.source.type

@@ -129,6 +129,8 @@ class _Widening:
             self.loop(op, b)
         elif type(op) is ops.AddPointer:
             op.offset = self.twins.get(op.offset, op.offset)
+        elif type(op) is ops.Block:
+            op.map_operands(lambda value: self.twins.get(value, value))
         elif isinstance(op, ops.Access):
             op.mask = op.mask and self.twins.get(op.mask, op.mask)
         elif op.regions:

@@ -9,8 +9,12 @@ from naiad.gpu.isa import Address, Isa, MatrixInstruction, MatrixMove, Native, R
 from naiad.ir import Element, Op, ops
 from naiad.llvm.emitter import Reg, quoted
 from naiad.llvm.targets import PROCESSORS
+from naiad.nvidia.architectures import HOPPER
 from naiad.nvidia.isa import arithmetic, assembly, functions, matrices, memory, services
 from naiad.nvidia.isa.ptx import instruction, vector_suffix
+from naiad.nvidia.isa.roles import WarpGroups
+from naiad.nvidia.isa.tma import Tma
+from naiad.nvidia.isa.wgmma import Wgmma
 
 _ALL_LANES = "0xffffffff"
 _LAST_LANE = "31"
@@ -22,7 +26,12 @@ class Nvidia(Isa):
     matrix_loads = matrices.MATRIX_MOVES
 
     def __init__(
-        self, capability: int, max_registers: int | None = None, flush_subnormals: bool = True
+        self,
+        capability: int,
+        max_registers: int | None = None,
+        flush_subnormals: bool = True,
+        wide_offsets: bool = False,
+        tma_for_pointers: bool = True,
     ) -> None:
         """`flush_subnormals` applies to approximate functions and to libdevice."""
         self.capability, self.flush_subnormals = capability, flush_subnormals
@@ -30,9 +39,18 @@ class Nvidia(Isa):
         self.registers = min(max_registers or 255, 255)
         self.features = PROCESSORS["sm_80"]
         self.matrix_stores = matrices.MATRIX_MOVES if capability >= 90 else ()
+        self._groups = WarpGroups(max_registers)
+        if capability == HOPPER:
+            self.group_products, self.roles = Wgmma(), self._groups
+            self.bulk_copies = Tma(
+                spans_arguments=not wide_offsets, takes_pointers=tma_for_pointers
+            )
+
+    def fence_engines(self, e: WordEmitter, memory: str) -> None:
+        instruction(e, "fence.proxy.async" + (".shared::cta" if memory == "shared" else ""))
 
     def define(self, e: WordEmitter, name: str, parameters: Regs, threads: int) -> str:
-        limits = {"reqntidx": threads, "maxnreg": self.max_registers}
+        limits = {"reqntidx": threads, "maxnreg": self._groups.at_launch or self.max_registers}
         stated = "".join(f', !"{key}", i32 {limit}' for key, limit in limits.items() if limit)
         e.declarations["annotations"] = (
             f"!nvvm.annotations = !{{!1000000}}\n!1000000 = !{{ptr @{quoted(name)}{stated}}}\n"
