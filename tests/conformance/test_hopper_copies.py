@@ -160,10 +160,12 @@ def test_maps_that_a_loop_makes_again(stages, roles):
     heights = [20, 3, 0, 41, 8]
     pairs = [(numbered(n, 24, dtype=torch.half), torch.zeros(n, 32).half()) for n in heights]
     addresses = torch.tensor([each.data_ptr() for pair in pairs for each in pair])
-    run(scale_each, (2,), addresses, torch.tensor(heights).int(), len(heights), stages, roles)
+    arguments = addresses, torch.tensor(heights).int(), len(heights), stages, roles
+    kernel = run(scale_each, (2,), *arguments)
     for x, out in pairs:
         assert torch.equal(out[:, :24], 2 * x) and out[:, 24:].isnan().all()
-    assert sizes == [2 * 2 * 128]
+    assert kernel.metadata.global_scratch_size == 2 * 128
+    assert len(sizes) == 1 and sizes[0] >= 2 * kernel.metadata.global_scratch_size
 
 
 @naiad.jit

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from naiad.gpu.assembly import call_assembly
 from naiad.gpu.emitter import WordEmitter
 from naiad.gpu.engines import BulkCopies, Regs, TensorMap
 from naiad.gpu.isa import Address
 from naiad.ir import Element, ops
 from naiad.ir.types import bf16, f16, f32, f64, i32, i64, u8, u16, u32, u64
 from naiad.llvm.emitter import Reg, const
-from naiad.nvidia.isa.ptx import CONSTRAINTS, call_assembly, compute, instruction
+from naiad.nvidia.isa.ptx import CONSTRAINTS, compute, instruction
 
 #: The codes of `tensormap.replace`, which are not the driver's.
 _ELEMENT_TYPES: dict[Element, int] = {

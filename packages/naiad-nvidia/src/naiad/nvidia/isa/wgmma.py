@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from naiad.gpu.assembly import call_assembly
 from naiad.gpu.async_ops import GroupDot
 from naiad.gpu.emitter import WordEmitter
 from naiad.gpu.engines import GroupProducts, Panels, Regs, Sum
@@ -15,7 +16,7 @@ from naiad.ir import Element, Number, ops
 from naiad.ir.types import bf16, f16, f32, i8, u8
 from naiad.llvm.emitter import Reg
 from naiad.llvm.formats import scalar_type
-from naiad.nvidia.isa.ptx import CONSTRAINTS, call_assembly
+from naiad.nvidia.isa.ptx import CONSTRAINTS
 
 _OPERAND_TYPES: dict[Element, str] = {
     f16: "f16", bf16: "bf16", f32: "tf32", i8: "s8", u8: "u8",
