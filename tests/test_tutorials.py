@@ -12,6 +12,8 @@ import torch
 from torch.nn import functional
 from torch.testing import assert_close
 
+from naiad import knobs, sim
+
 FOLDER = Path(__file__).parents[1] / "docs" / "tutorials"
 SCRIPTS = sorted(path.name for path in FOLDER.glob("*.py") if path.name != "support.py")
 
@@ -94,3 +96,76 @@ def test_attention_gradients(tutorial, length, causal):
     out = functional.scaled_dot_product_attention(*leaves, is_causal=causal)
     exact = [tensor.float() for tensor in torch.autograd.grad(out, leaves, d_out.double())]
     assert_close(list(tutorial("attention_backward").with_naiad(*qkv, d_out, causal)), exact)
+
+
+@pytest.mark.parametrize("width", [1, 4096, 9001])
+def test_cross_entropy(tutorial, width):
+    logits, labels = 30 * torch.randn(5, width), torch.randint(width, (5,))
+    logits[0, :-1], labels[0], labels[1] = -torch.inf, width - 1, -100
+    exact = functional.cross_entropy(logits.double(), labels, reduction="none")
+    assert_close(tutorial("cross_entropy").cross_entropy(logits, labels), exact.float())
+
+
+@pytest.fixture(params=["cpu", "sm_90"])
+def ran(request):
+    """Runs the test on each. Gives a check that the H100 has run some instructions."""
+    with knobs.runtime.scope(), sim.record() as reports:
+        knobs.runtime.simulate = None if request.param == "cpu" else request.param
+
+        def ran(*opcodes):
+            if request.param != "cpu":
+                text = "\n".join(origin.text for origin in reports[-1].by_instruction)
+                assert [opcode for opcode in opcodes if opcode not in text] == []
+
+        yield ran
+
+
+def integers(*shape):
+    return torch.randint(-4, 5, shape).half()
+
+
+@pytest.mark.parametrize("specialize", [False, True])
+def test_persistent_matmul(tutorial, ran, specialize):
+    multiply = tutorial("persistent_matmul").persistent_matmul
+    for m, n, k in [(150, 200, 136), (8, 8, 8)]:
+        a, b = integers(m, k), integers(k, n)
+        product = multiply(a, b, 64, 64, 32, specialize, programs=5)
+        assert_close(product, (a.float() @ b.float()).half(), rtol=0, atol=0)
+        ran("wgmma", "cp.async.bulk.tensor")
+
+
+def test_rows_that_a_descriptor_cannot_hold_are_refused(tutorial):
+    with pytest.raises(ValueError, match="aligned to 16 bytes"):
+        tutorial("persistent_matmul").persistent_matmul(integers(8, 12), integers(12, 8))
+
+
+def test_grouped_matmul(tutorial, ran):
+    heights = [0, 130, 1, 0, 64, 7]
+    x, weights = integers(sum(heights), 72), integers(len(heights), 72, 88)
+    exact = torch.cat([rows.float() @ w.float() for rows, w in zip(x.split(heights), weights)])
+    ends = torch.tensor(heights).cumsum(0)
+    product = tutorial("grouped_matmul").grouped_matmul(x, weights, ends, 64, 64, 32, programs=3)
+    assert_close(product, exact.half(), rtol=0, atol=0)
+    ran("wgmma", "cp.async.bulk.tensor")
+
+
+def test_fp8_matmul(tutorial, ran):
+    fp8 = tutorial("fp8_matmul")
+    x, w = torch.randn(80, 304), torch.randn(144, 304)
+    x[0], x[1, 0] = 0, 1e6
+    a, b = fp8.quantize(x), fp8.quantize(w)
+    left, right = (c.double() * s.T.repeat_interleave(128, 1)[:, :304] for c, s in (a, b))
+    assert_close(left[:, 128:], x[:, 128:].double(), rtol=2**-4, atol=1e-4)
+    allowed = 1e-6 * (left.abs() @ right.abs().T)
+    assert ((fp8.fp8_matmul(a, b) - left @ right.T).abs() <= allowed).all()
+    ran("wgmma.mma_async.sync.aligned.m64n128k32.f32.e4m3.e4m3")
+
+
+def test_attention_and_its_gradients_in_half_precision(tutorial, ran):
+    *qkv, d_out = torch.randn(4, 1, 1, 200, 64).half()
+    leaves = [tensor.double().requires_grad_() for tensor in qkv]
+    out = functional.scaled_dot_product_attention(*leaves, is_causal=True)
+    gradients = tutorial("attention_backward").with_naiad(*qkv, d_out)
+    for got, exact in zip(gradients, torch.autograd.grad(out, leaves, d_out.double())):
+        assert_close(got.double(), exact, rtol=0, atol=2**-9 * exact.abs().max().item())
+    ran("wgmma")

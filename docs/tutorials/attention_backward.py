@@ -104,7 +104,7 @@ def require_dense(array, shape):
         raise ValueError(f"expected a contiguous array of shape {shape}, got {array.shape}")
 
 
-def attention_backward(q, k, v, out, log_mass, d_out, causal=True, block=128, step=32):
+def attention_backward(q, k, v, out, log_mass, d_out, causal=True, block=128, step=32, **options):
     """Return the gradients of q, k and v. `out` and `log_mass` come from the forward pass."""
     for array in (q, k, v, out, d_out):
         require_dense(array, q.shape)
@@ -112,7 +112,7 @@ def attention_backward(q, k, v, out, log_mass, d_out, causal=True, block=128, st
     batches, heads, length, head_size = q.shape
     dq, dk, dv, deltas = empty(q), empty(k), empty(v), empty(log_mass)
     scale = math.log2(math.e) / math.sqrt(head_size)
-    constants = {"HEAD": head_size, "BLOCK": block, "STEP": step, "CAUSAL": causal}
+    constants = {"HEAD": head_size, "BLOCK": block, "STEP": step, "CAUSAL": causal, **options}
     grid = naiad.cdiv(length, block), batches * heads
     statistics = log_mass, deltas
     query_gradient_kernel[grid](q, k, v, out, d_out, *statistics, dq, length, scale, **constants)

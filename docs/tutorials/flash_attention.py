@@ -82,7 +82,7 @@ def attention_kernel(
         tl.store(log_mass + tl.program_id(1) * length + rows, peak + tl.log2(mass), rows < length)
 
 
-def attention(q, k, v, causal=True, block_q=128, block_k=64, log_mass=None):
+def attention(q, k, v, causal=True, block_q=128, block_k=64, log_mass=None, **options):
     """Attend over arrays of shape (batch, heads, length, head size).
 
     `log_mass`, of shape (batch, heads, length), receives what the backward pass needs.
@@ -96,7 +96,8 @@ def attention(q, k, v, causal=True, block_q=128, block_k=64, log_mass=None):
     layout = *strides(q)[:3], *strides(k)[:3], *strides(v)[:3]
     constants = {"HEAD": head_size, "BLOCK_Q": block_q, "BLOCK_K": block_k, "CAUSAL": causal}
     grid = naiad.cdiv(length, block_q), batches * heads
-    attention_kernel[grid](q, k, v, out, log_mass, heads, length, scale, *layout, **constants)
+    arguments = q, k, v, out, log_mass, heads, length, scale, *layout
+    attention_kernel[grid](*arguments, **constants, **options)
     return out
 
 

@@ -13,15 +13,15 @@ import naiad.language as tl
 
 
 @naiad.jit
-def grouped_block(blocks_down, blocks_across, GROUP: tl.constexpr):
-    """Choose this program's block of C.
+def grouped_block(index, blocks_down, blocks_across, GROUP: tl.constexpr):
+    """Choose the block of C that has this number.
 
     Programs cover C in bands that are GROUP blocks high, column by column. Those that run close
     together in time then read the same few blocks of A and B, which stay in cache.
     """
     band_size = GROUP * blocks_across
-    top = tl.program_id(0) // band_size * GROUP
-    place = tl.program_id(0) % band_size
+    top = index // band_size * GROUP
+    place = index % band_size
     height = tl.minimum(blocks_down - top, GROUP)  # The last band may be lower.
     return top + place % height, place // height
 
@@ -32,7 +32,8 @@ def matmul_kernel(
     a_stride_m, a_stride_k, b_stride_k, b_stride_n, c_stride_m, c_stride_n,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, GROUP: tl.constexpr,
 ):  # fmt: skip
-    block_m, block_n = grouped_block(tl.cdiv(M, BLOCK_M), tl.cdiv(N, BLOCK_N), GROUP)
+    down, across = tl.cdiv(M, BLOCK_M), tl.cdiv(N, BLOCK_N)
+    block_m, block_n = grouped_block(tl.program_id(0), down, across, GROUP)
     rows = block_m * BLOCK_M + tl.arange(0, BLOCK_M)
     columns = block_n * BLOCK_N + tl.arange(0, BLOCK_N)
     depth = tl.arange(0, BLOCK_K)
@@ -56,14 +57,14 @@ def matmul_kernel(
     tl.store(c_block, total.to(c.dtype.element_ty), mask=exists)
 
 
-def matmul(a, b, block_m=128, block_n=128, block_k=64):
-    """Multiply two matrices."""
+def matmul(a, b, block_m=128, block_n=128, block_k=64, **options):
+    """Multiply two matrices. `options` are those of a launch, such as `num_warps`."""
     (m, k), (inner, n) = a.shape, b.shape
     if k != inner:
         raise ValueError(f"cannot multiply {m} x {k} by {inner} x {n}")
     c = empty(a, (m, n))
     grid = (naiad.cdiv(m, block_m) * naiad.cdiv(n, block_n),)
-    blocks = {"BLOCK_M": block_m, "BLOCK_N": block_n, "BLOCK_K": block_k, "GROUP": 8}
+    blocks = {"BLOCK_M": block_m, "BLOCK_N": block_n, "BLOCK_K": block_k, "GROUP": 8, **options}
     matmul_kernel[grid](a, b, c, m, n, k, *strides(a), *strides(b), *strides(c), **blocks)
     return c
 

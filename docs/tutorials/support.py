@@ -5,6 +5,8 @@ import timeit
 
 import numpy as np
 
+import naiad
+
 
 def empty(like, shape=None, dtype=None):
     """Allocate an array of the same kind as `like`. `dtype` is a name such as "float32"."""
@@ -31,6 +33,21 @@ def require_contiguous_rows(*arrays):
     for array in arrays:
         if strides(array)[-1] != 1 and array.shape[-1] > 1 and 0 not in array.shape:
             raise ValueError(f"the last axis must be contiguous, but strides are {strides(array)}")
+
+
+def require_aligned_rows(*arrays):
+    """Refuse what a tensor descriptor cannot describe: its rows start at multiples of 16 bytes."""
+    require_contiguous_rows(*arrays)
+    for array in arrays:
+        start = array.ctypes.data if isinstance(array, np.ndarray) else array.data_ptr()
+        if start % 16 or any(stride * array.itemsize % 16 for stride in strides(array)[:-1]):
+            raise ValueError(f"rows must be aligned to 16 bytes, but strides are {strides(array)}")
+
+
+def multiprocessors():
+    """How many programs run at once: a GPU's multiprocessors, or the CPU's threads."""
+    driver = naiad.runtime.driver.active
+    return driver.utils.get_device_properties(driver.get_current_device())["multiprocessor_count"]
 
 
 def milliseconds(call):
