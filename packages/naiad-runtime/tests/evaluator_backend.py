@@ -1,15 +1,12 @@
 """A backend whose binary is the IR's text and whose device is the IR's evaluator."""
 
-import ctypes
 from typing import NamedTuple
-
-import numpy as np
 
 from naiad import ir
 from naiad.backends import BaseBackend, DriverBase, GPUTarget, Plugin, backends
-from naiad.ir import evaluator, formats
+from naiad.backends.python import PythonEntry, as_numpy
+from naiad.ir import evaluator
 from naiad.runtime import driver
-from naiad.runtime._dispatch import PythonEntry
 
 
 class Launch(NamedTuple):
@@ -55,18 +52,6 @@ class DeviceBackend(HostBackend):
     assumes_overlap = False
 
 
-def _evaluator_argument(value, bits, begin, end):
-    element = value.type.element
-    if not element.is_pointer:
-        return formats.from_bits(np.array(bits, formats.bits_dtype(element)), element)[()]
-    if end == 2**64 - 1:
-        return bits
-    if begin == end:
-        return np.empty(0, formats.dtype_of(element.pointee))
-    storage = np.frombuffer((ctypes.c_char * (end - begin)).from_address(begin), np.uint8)
-    return storage[bits - begin :][: element.pointee.bytes].view(formats.dtype_of(element.pointee))
-
-
 class HostDriver(DriverBase):
     def get_target(self, device):
         return GPUTarget("host", "plain", 1)
@@ -80,7 +65,7 @@ class HostDriver(DriverBase):
         def launch(arguments, grid, device, stream):
             launches.append(Launch(metadata["name"], arguments, grid, device, stream))
             pairs = zip(function.body.arguments, arguments, strict=True)
-            values = [_evaluator_argument(value, *argument) for value, argument in pairs]
+            values = [as_numpy(value.element, *argument) for value, argument in pairs]
             evaluator.run(function, grid, values, strict_loads=metadata["enable_asan"])
 
         return PythonEntry(launch)

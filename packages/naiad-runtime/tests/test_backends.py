@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
-from naiad.backends import BackendError, registry
+from naiad.backends import BackendError, DriverBase, Plugin, registry
 from naiad.backends.registry import Registry
+from naiad.runtime.driver import DriverConfig
 
 PLUGINS = """
 from naiad.backends import DriverBase, Plugin
@@ -68,3 +69,26 @@ def test_a_missing_backend_names_its_package(monkeypatch):
 def test_importing_the_ir_runs_no_runtime():
     code = "import sys, naiad.ir; print([m for m in sys.modules if m.startswith('naiad.runtime')])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_a_driver_that_fails_to_probe_does_not_hide_the_next(monkeypatch):
+    class Failing(DriverBase):
+        takes_host_memory = False
+
+        @classmethod
+        def is_active(cls):
+            raise OSError("no permission for the device")
+
+    class Working(DriverBase):
+        takes_host_memory = False
+        get_target = load = get_device_properties = None
+
+    module = sys.modules[DriverConfig.__module__]
+    monkeypatch.setattr(
+        module, "backends", {"a": Plugin(1, None, Failing), "b": Plugin(1, None, Working)}
+    )
+    with pytest.warns(RuntimeWarning, match="'a' failed to look for its device: OSError: no perm"):
+        assert type(DriverConfig().gpu) is Working
+    del module.backends["b"]
+    with pytest.warns(RuntimeWarning), pytest.raises(BackendError, match="install the package"):
+        DriverConfig().for_place(0)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from naiad.runtime.arithmetic import cdiv, next_power_of_2
     from naiad.runtime.autotuner import Config, autotune, heuristics
     from naiad.runtime.errors import InterpreterError, OutOfResources
+    from naiad.runtime.ir_kernels import jit_ir
     from naiad.runtime.jit import JITFunction, KernelInterface, jit, jit_source
     from naiad.runtime.tensors import MockTensor, TensorWrapper, reinterpret
 
@@ -45,6 +46,7 @@ __all__ = [
     "constexpr_function",
     "heuristics",
     "jit",
+    "jit_ir",
     "jit_source",
     "must_use_result",
     "next_power_of_2",
@@ -62,6 +64,7 @@ _NAMES_BY_MODULE = {
     "runtime.arithmetic": ("cdiv", "next_power_of_2"),
     "runtime.autotuner": ("Config", "autotune", "heuristics"),
     "runtime.errors": ("InterpreterError", "OutOfResources"),
+    "runtime.ir_kernels": ("jit_ir",),
     "runtime.jit": ("JITFunction", "KernelInterface", "jit", "jit_source"),
     "runtime.tensors": ("MockTensor", "TensorWrapper", "reinterpret"),
 }

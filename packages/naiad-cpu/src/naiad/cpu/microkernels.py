@@ -15,6 +15,7 @@ from naiad.llvm.features import Features
 class Instruction:
     """Adds products to one register of sums. Each lane takes `group` consecutive terms at once."""
 
+    name: str
     operand: Number
     group: int
     #: Takes the sums, then both operands with each group in one lane.
@@ -45,14 +46,15 @@ def _byte_quads(e: Emitter, sums: Reg, a: Reg, b: Reg) -> Reg:
 
 
 GROUPED = {
-    bf16: Instruction(bf16, 2, _bf16_pairs),
-    i16: Instruction(i16, 2, _i16_pairs),
-    i8: Instruction(i8, 4, _byte_quads),
+    bf16: Instruction("vdpbf16ps", bf16, 2, _bf16_pairs),
+    i16: Instruction("vpmaddwd", i16, 2, _i16_pairs),
+    i8: Instruction("vpdpbusd", i8, 4, _byte_quads),
 }
 
 
 def instruction_for(operand: Number, sums: Number) -> Instruction:
-    return Instruction(sums, 1, _multiply_add) if operand is sums else GROUPED[operand]
+    plain = Instruction("multiply-add", sums, 1, _multiply_add)
+    return plain if operand is sums else GROUPED[operand]
 
 
 def register_lanes(features: Features, sums: Number) -> int:

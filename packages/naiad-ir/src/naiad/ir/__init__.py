@@ -7,6 +7,8 @@ from naiad.ir.builder import Builder, new_region
 from naiad.ir.cloning import clone
 from naiad.ir.core import Effect, Facts, Function, IRError, Op, Region, Value, op
 from naiad.ir.location import Location
+from naiad.ir.macros import Macro, expand_macros
+from naiad.ir.rewriting import rewrite
 from naiad.ir.types import Element, Number, Pointer, Shape, Type
 
 if TYPE_CHECKING:
@@ -22,6 +24,7 @@ __all__ = [
     "Function",
     "IRError",
     "Location",
+    "Macro",
     "Number",
     "Op",
     "Pointer",
@@ -30,10 +33,12 @@ __all__ = [
     "Type",
     "Value",
     "clone",
+    "expand_macros",
     "new_region",
     "op",
     "parse_function",
     "print_function",
+    "rewrite",
     "verify",
 ]
 

@@ -7,6 +7,7 @@ forwards and substitutes operands as it goes.
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
@@ -151,18 +152,21 @@ OPS: dict[str, type[Op]] = {}
 OpClass = TypeVar("OpClass", bound=type[Op])
 
 
+def _unqualified(annotation: object) -> str:
+    """The same text for `Value`, "Value" and "ir.Value"."""
+    text = annotation.__name__ if isinstance(annotation, type) else str(annotation)
+    return re.sub(r"\w+\.", "", text)
+
+
 @dataclass_transform(eq_default=False)
 def op(mnemonic: str, effects: Effect = Effect.NONE) -> Callable[[OpClass], OpClass]:
-    """Declare an op. Its fields give the constructor, the printed form and the parser.
-
-    The declaring module must use `from __future__ import annotations`.
-    """
+    """Declare an op. Its fields give the constructor, the printed form and the parser."""
     by_annotation: dict[object, Role] = {role.value: role for role in Role}
 
     def declare(cls: OpClass) -> OpClass:
         declared: Any = dataclass(eq=False, repr=False)(cls)
         roles = {
-            member.name: by_annotation.get(member.type, Role.ATTRIBUTE)
+            member.name: by_annotation.get(_unqualified(member.type), Role.ATTRIBUTE)
             for member in dataclasses.fields(declared)
         }
         cls.mnemonic, cls.own_effects, cls.roles = mnemonic, effects, roles

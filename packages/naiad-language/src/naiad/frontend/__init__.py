@@ -7,6 +7,7 @@ from naiad.frontend.errors import CompileTimeAssertionFailure, UnsupportedLangua
 from naiad.frontend.functions import ConstexprFunction, constexpr_function
 from naiad.frontend.kernel import KernelFunction, KernelParam
 from naiad.language.options import Options
+from naiad.language.tensors import emit
 
 if TYPE_CHECKING:
     from naiad.frontend.lowering import PYTHON_FLOAT, lower
@@ -34,5 +35,6 @@ __all__ = [
     "UnsupportedLanguageConstruct",
     "constant_key",
     "constexpr_function",
+    "emit",
     "lower",
 ]

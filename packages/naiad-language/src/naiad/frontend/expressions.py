@@ -44,6 +44,14 @@ def _shift_left(value: Any, amount: Any) -> Any:
     return value << amount
 
 
+def _multiply(lhs: Any, rhs: Any) -> Any:
+    for items, count in (lhs, rhs), (rhs, lhs):
+        is_repetition = isinstance(items, tuple | str) and isinstance(count, int)
+        if is_repetition and len(items) * count > limits.MAX_REPEATED_ITEMS:
+            raise RuleError(f"this sequence would have more than {limits.MAX_REPEATED_ITEMS} items")
+    return lhs * rhs
+
+
 def _require_modest(bits: int) -> None:
     if bits > limits.MAX_CONSTANT_BITS:
         raise RuleError(f"this integer would have more than {limits.MAX_CONSTANT_BITS} bits")
@@ -54,7 +62,7 @@ def _logical_not(value: Any) -> Any:
 
 
 OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
-    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul,
+    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: _multiply,
     ast.Div: operator.truediv, ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod,
     ast.Pow: _power, ast.MatMult: operator.matmul, ast.LShift: _shift_left,
     ast.RShift: operator.rshift, ast.BitAnd: operator.and_, ast.BitOr: operator.or_,

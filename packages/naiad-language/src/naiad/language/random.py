@@ -18,6 +18,7 @@ from naiad.language.errors import RuleError
 from naiad.language.tensors import tensor
 
 N_ROUNDS_DEFAULT = 10
+_MOST_ROUNDS = 256
 
 _MULTIPLIERS = {32: (0xD2511F53, 0xCD9E8D57), 64: (0xD2E7470EE14C6C93, 0xCA5A826395121157)}
 _KEY_STEPS = {32: (0x9E3779B9, 0xBB67AE85), 64: (0x9E3779B97F4A7C15, 0xBB67AE8584CAA73B)}
@@ -54,7 +55,9 @@ def philox_impl(
     key = [rules.cast(each, word) for each in (k0, k1)]
     first, second = (rules.constant(n, word) for n in _MULTIPLIERS[word.primitive_bitwidth])
     steps = _KEY_STEPS[word.primitive_bitwidth]
-    for _ in range(rules.require_int(n_rounds, "n_rounds")):
+    if rules.require_int(n_rounds, "n_rounds") > _MOST_ROUNDS:
+        raise RuleError(f"n_rounds is {n_rounds}, and the limit is {_MOST_ROUNDS}")
+    for _ in range(n_rounds):
         c0, c1, c2, c3 = (
             math.umulhi(second, c2) ^ c1 ^ key[0],
             mul(second, c2, sanitize_overflow=False),

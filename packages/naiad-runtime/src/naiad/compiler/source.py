@@ -164,6 +164,7 @@ class ASTSource(Source):
             settings = frontend_options(backend, options)
             function = frontend.lower(self.fn, self.signature, self.constants, {}, settings)
             function.name = self.name
+            ir.expand_macros(function)
         return function
 
     def make_ir(
@@ -204,7 +205,9 @@ class IRSource(Source):
     def __init__(self, source: Function | str | os.PathLike[str], *, metadata: Any = None) -> None:
         if isinstance(source, Function):
             ir.verify(source)
-            function = source
+            function = ir.clone(source)
+            # Before the text is hashed, so that the key covers what the macros do.
+            ir.expand_macros(function)
         else:
             function = self._read(os.fspath(source), metadata)
         if self.stage == "ttir":
@@ -232,7 +235,9 @@ class IRSource(Source):
             except UnicodeDecodeError:
                 raise ValueError(f"only a text stage can be compiled, and {path} is none") from None
         if self.stage == "ttir":
-            return ir.parse_function(self.text, path)
+            function = ir.parse_function(self.text, path)
+            ir.expand_macros(function)
+            return function
         given = _read_metadata(path) if metadata is None else metadata
         given = dict(given._asdict() if hasattr(given, "_asdict") else given)
         if not {"declaration", "target"} <= given.keys():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from functools import cache
 
 from naiad import knobs
@@ -16,9 +17,14 @@ def _instance(cls: type[DriverBase]) -> DriverBase:
 
 
 def _find_gpu() -> DriverBase | None:
-    for plugin in backends.values():
-        if not plugin.driver.takes_host_memory and plugin.driver.is_active():
-            return _instance(plugin.driver)
+    for name, plugin in backends.items():
+        try:
+            if not plugin.driver.takes_host_memory and plugin.driver.is_active():
+                return _instance(plugin.driver)
+        except Exception as error:  # noqa: BLE001  One broken backend must not stop the others.
+            reason = f"{type(error).__name__}: {error}"
+            message = f"the backend {name!r} failed to look for its device: {reason}"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
     return None
 
 

@@ -20,7 +20,7 @@ from naiad.cpu.lowering import (  # noqa: F401
 from naiad.cpu.lowering.buffers import from_stored, stored_type
 from naiad.cpu.lowering.context import ARENA, ARGUMENTS, THREAD, Context, granule_of
 from naiad.cpu.planning import make_plan
-from naiad.ir import Function
+from naiad.ir import Function, remarks
 from naiad.llvm.features import Features
 from naiad.llvm.lines import LineTable
 
@@ -44,6 +44,10 @@ def lower_function(
         cx.scalars[argument] = from_stored(cx.e, stored, argument.element)
     cx.run(function.body)
     cx.e.do("ret i64 0")
+    if remarks.are_wanted():
+        from naiad.cpu.lowering.explaining import explain
+
+        explain(function, cx)
     parameters = f"{ARGUMENTS}, {THREAD}, ptr align 64 {ARENA.name}"
     attributes = f'nounwind "min-legal-vector-width"="{features.vector_bits}"'
     text = cx.e.module_text(f"define i64 @{abi.ENTRY}({parameters}) {attributes}{lines.subprogram}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import singledispatch
 from typing import Any
@@ -56,6 +57,9 @@ class Context:
         #: The last time at which a ragged tile of each width is in use.
         self.ragged_until: dict[int, int] = {}
         self._applying = 0
+        #: For `naiad explain`: the ops whose loops read each tile, each with its most lanes.
+        self.lanes_read: dict[Value, dict[Op, int]] = defaultdict(dict)
+        self._lowering: list[Op] = []
 
     # Regions
 
@@ -63,9 +67,16 @@ class Context:
         for op in region.ops:
             self._advance_to(op)
             outer = self.attribute_to(op)
+            self._lowering.append(op)
             lower(op, self)
+            self._lowering.pop()
             self.e.annotation = outer
         self._advance_to(region)
+
+    def note_read(self, tile: Value, lanes: int) -> None:
+        if self._lowering:
+            readers, op = self.lanes_read[tile], self._lowering[-1]
+            readers[op] = max(lanes, readers.get(op, 1))
 
     def attribute_to(self, op: Op | None) -> str:
         """Give what is emitted next the source line of `op`. Gives the annotation to restore."""

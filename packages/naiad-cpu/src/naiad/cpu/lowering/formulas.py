@@ -30,6 +30,7 @@ class Reader:
             return self.cx.scalars[value]
         reg = self.known.get((value, index))
         if reg is None:
+            self.cx.note_read(value, index.lanes)
             outer = self.cx.attribute_to(value.producer)
             if value in self.passengers:
                 reg = self.compute(value, index)

@@ -19,6 +19,7 @@ from naiad.ir.addresses import View
 from naiad.ir.addresses.boxes import stride_along
 from naiad.ir.addresses.strides import constant_of
 from naiad.ir.errors import CompilationError
+from naiad.ir.remarks import remark
 from naiad.ir.types import i32
 from naiad.llvm.arithmetic import constant, scalar_type
 from naiad.llvm.emitter import Emitter, Reg, Values, const, const_vector
@@ -139,6 +140,7 @@ def _gather(op: ops.Gather, cx: Context) -> None:
     def along_other_axis(index: Index) -> None:
         """One lane, or lanes that all pick the same position."""
         position, inside = _position(cx, Reader(cx), op.indices, Index(index.at), size)
+        cx.note_read(op.source, index.lanes)
         picked = source.read(e, index.moved(op.axis, position.reg))
         target.write(e, index, e.select(inside.reg, picked, 0))
 
@@ -173,11 +175,12 @@ def _gather(op: ops.Gather, cx: Context) -> None:
         return None
 
     slope = _slope(op.indices, op.axis)
-    if axis != op.axis and axis not in View.of(op.indices).underlying().axes:
+    if axis is None or (axis != op.axis and axis not in View.of(op.indices).underlying().axes):
         cx.sweep(op.result.shape, cx.granule // 2, along_other_axis)
     elif axis == op.axis and op.indices.element is i32 and slope and abs(slope) < size:
         cx.sweep(op.result.shape, cx.register_lanes, lambda index: evenly_spaced(index, slope))
     else:
+        remark(op, "no vectors: the indices are neither equal nor evenly spaced along a row")
         cx.sweep(op.result.shape, 1, along_other_axis)
 
 

@@ -3,6 +3,7 @@
 from naiad.cpu import microkernels
 from naiad.cpu.ops import Pack, PackedDot
 from naiad.ir import Builder, Function, Number, Op, Value, ops
+from naiad.ir.remarks import remark
 from naiad.ir.rewriting import rewrite
 from naiad.ir.types import f32, i8, i32
 from naiad.llvm.features import Features
@@ -21,6 +22,12 @@ def _pack(dot: ops.Dot, b: Builder, features: Features) -> Value:
     sums = result if result.bits >= 32 else f32 if result.is_float else i32
     depth, columns = dot.b.shape[-2:]
     operand = microkernels.choose_operand(features, left, right, sums, depth, columns)
+    if operand is sums and left.bits == right.bits < sums.bits:
+        grouped = microkernels.choose_operand(features, left, right, sums, 64, 64) is not sums
+        reason = (
+            "needs an even K and whole registers of N" if grouped else "is not on this processor"
+        )
+        remark(dot, f"{left} is converted to {sums}: an instruction for {left} {reason}")
     width = microkernels.panel_width(features, sums, columns)
     group = microkernels.instruction_for(operand, sums).group
     panels = b.emit(Pack(b.cast(dot.b, operand), width, group))

@@ -11,6 +11,7 @@ from naiad.ir.core import Op, Region, Value
 from naiad.ir.errors import CompilationError, ProgramId
 from naiad.ir.evaluator.memory import Memory
 from naiad.ir.formats import Array
+from naiad.ir.macros import Macro
 
 Meaning = TypeVar("Meaning", bound=Callable[[Any, "Program"], Any])
 
@@ -64,9 +65,12 @@ class Program:
         return self.arrays(region.yields)
 
     def _execute(self, op: Op) -> None:
-        if type(op) not in _MEANINGS:
+        if type(op) in _MEANINGS:
+            outcome = _MEANINGS[type(op)](op, self)
+        elif isinstance(op, Macro):
+            outcome = self.call(op.expansion())
+        else:
             raise CompilationError(op.location, f"`{op.mnemonic}` runs only in compiled code")
-        outcome = _MEANINGS[type(op)](op, self)
         if outcome is not None:
             arrays = outcome if type(outcome) is list else [outcome]
             self.values.update(zip(op.results, map(np.asarray, arrays), strict=True))
