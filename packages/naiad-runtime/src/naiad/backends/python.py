@@ -32,5 +32,6 @@ def as_numpy(element: Element, bits: int, begin: int, end: int) -> Argument:
     dtype = formats.dtype_of(pointee) if isinstance(pointee, Number) else np.dtype(np.uint64)
     if begin == end:
         return np.empty(0, dtype)
-    storage = np.frombuffer((ctypes.c_char * (end - begin)).from_address(begin), np.uint8)
+    memory = memoryview((ctypes.c_char * (end - begin)).from_address(begin))
+    storage = np.frombuffer(memory, np.uint8)
     return storage[bits - begin :][: (end - bits) // pointee.bytes * pointee.bytes].view(dtype)

@@ -18,7 +18,7 @@ from naiad.backends import BaseBackend, DriverBase, LoadedKernel, Options, Stage
 from naiad.compiler.compiled import CompiledKernel
 from naiad.compiler.source import ASTSource, frontend_options
 from naiad.frontend.errors import diagnose
-from naiad.ir import Location
+from naiad.ir import Location, expand_macros
 from naiad.ir.errors import CompilationError, Diagnostic, NaiadError, ProgramId
 from naiad.ir.origins import written_arguments
 from naiad.runtime._dispatch import PythonEntry
@@ -101,6 +101,7 @@ class InterpretedKernel(CompiledKernel):
             function = frontend.lower(
                 kernel, src.signature, src.constants, {}, self.settings, inliner=Checker
             )
+            expand_macros(function)
             written = set(written_arguments(function))
         except frontend.CompileTimeAssertionFailure:
             raise
