@@ -4,7 +4,18 @@ import argparse
 import sys
 from pathlib import Path
 
-from bench import compile_times, inductor, liger, machine, operators, overheads, startup, table
+from bench import (
+    compile_times,
+    inductor,
+    liger,
+    long_kernels,
+    machine,
+    operators,
+    overheads,
+    startup,
+    table,
+    tile_widths,
+)
 from bench.cases import Settings
 
 
@@ -24,7 +35,16 @@ def main() -> int:
     settings = Settings(arguments.seconds, not arguments.no_torch_compile, arguments.triton)
     cases = [
         case
-        for module in (operators, overheads, startup, compile_times, inductor, liger)
+        for module in (
+            operators,
+            overheads,
+            startup,
+            compile_times,
+            inductor,
+            liger,
+            tile_widths,
+            long_kernels,
+        )
         for case in module.cases()
         if any(word.lower() in case.name.lower() for word in arguments.words or [""])
     ]

@@ -48,6 +48,7 @@ class Sum(NamedTuple):
 class GroupProducts(ABC):
     """Products by a group of warps, each with the rows that its `MatrixInstruction` would have."""
 
+    name: str
     warps: int
     least_columns: int
     most_columns: int

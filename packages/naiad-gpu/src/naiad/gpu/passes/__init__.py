@@ -25,7 +25,7 @@ from naiad.gpu.passes.pipelining import pipeline
 from naiad.gpu.passes.roles import consumer_warps, split_roles
 from naiad.gpu.passes.staging import load_early, plan_copies, stage_in_registers, swizzle_sources
 from naiad.gpu.passes.windows import open_windows
-from naiad.ir import Function, clone
+from naiad.ir import Function, clone, remarks
 from naiad.ir.addresses import carry_offsets
 from naiad.ir.passes import eliminate_common_ops, eliminate_dead_code, hoist_invariants, run_pass
 
@@ -36,9 +36,18 @@ def _given(step: Callable[..., None], **settings: object) -> Pass:
     return update_wrapper(partial(step, **settings), step)
 
 
+def _explaining(name: str, **settings: object) -> list[Pass]:
+    if not remarks.are_wanted():
+        return []
+    from naiad.gpu.passes import explaining
+
+    return [_given(getattr(explaining, name), **settings)]
+
+
 def passes(isa: Isa, num_warps: int, num_stages: int) -> list[Pass]:
     threads = Threads(log2(isa.warp_size), log2(num_warps))
     return [
+        *_explaining("explain_padding"),
         _given(expand, isa=isa),
         pad,
         index_through_shared_memory,
@@ -48,6 +57,7 @@ def passes(isa: Isa, num_warps: int, num_stages: int) -> list[Pass]:
         eliminate_dead_code,
         _given(use_bulk_copies, isa=isa, threads=threads, num_stages=num_stages),
         _given(plan_copies, isa=isa, threads=threads),
+        *_explaining("explain_misses", isa=isa, threads=threads, num_stages=num_stages),
         # Before layouts, so that a tile in a ring can be read in whichever layout suits its user.
         _given(pipeline, isa=isa, threads=threads, num_stages=num_stages),
         open_channels,
@@ -70,6 +80,7 @@ def passes(isa: Isa, num_warps: int, num_stages: int) -> list[Pass]:
         _given(alternate_warps, isa=isa, threads=threads),
         # Last, because barriers follow from what is known of the pointers.
         _given(open_windows, isa=isa, threads=threads),
+        *_explaining("explain_schedule", isa=isa, threads=threads),
     ]
 
 

@@ -74,13 +74,13 @@ def steadiness(
 
 def fetchable(loop: ops.For, is_steady: Callable[[Op], bool], isa: Isa) -> list[Fetch]:
     """The loads that lead to a dot, or all if the loop states `num_stages`, that can run ahead."""
-    wanted = _feeding_dots(loop.body) if loop.num_stages is None else set(loop.body.ops)
+    wanted = feeding_dots(loop.body) if loop.num_stages is None else set(loop.body.ops)
     return [
         op
         for op in loop.body.ops
         if isinstance(op, Fetch)
         and op in wanted
-        and (isinstance(op, BoxLoad) or _can_copy(op, isa))
+        and (isinstance(op, BoxLoad) or can_copy(op, isa))
         and is_steady(op)
         and (needed := slice_for(loop, addresses_of(op)))
         and all(map(is_steady, needed.ops))
@@ -91,7 +91,7 @@ def addresses_of(load: Fetch) -> list[Value]:
     return uses(load) if isinstance(load, BoxLoad) else [*filter(None, (load.pointer, load.mask))]
 
 
-def _feeding_dots(body: Region) -> set[Op]:
+def feeding_dots(body: Region) -> set[Op]:
     members = set(body.walk())
     pending = [value for op in members if isinstance(op, ops.Dot) for value in (op.a, op.b)]
     found: set[Op] = set()
@@ -103,7 +103,7 @@ def _feeding_dots(body: Region) -> set[Op]:
     return found
 
 
-def _can_copy(load: gpu.Load, isa: Isa) -> bool:
+def can_copy(load: gpu.Load, isa: Isa) -> bool:
     if load.guarded and not all(map(is_computable, filter(None, (load.pointer, load.mask)))):
         return False
     wide_enough = load.vector * load.element_bytes >= isa.least_copy_bytes

@@ -54,6 +54,7 @@ class _Statement:
 
 
 class Wgmma(GroupProducts):
+    name = "wgmma"
     warps, least_columns, most_columns = 4, 16, 256
 
     def takes(self, dot: ops.Dot) -> bool:
