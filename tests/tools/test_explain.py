@@ -25,6 +25,8 @@ def walks(x, index, out, n):
     apart = tl.load(x + 3 * i)
     anywhere = tl.load(x + tl.load(index + i))
     tl.store(out + i, double(near + masked + apart + anywhere))
+    alone = tl.load(x + 1024 + tl.arange(0, 512))
+    tl.store(out + 1024 + tl.arange(0, 512), alone)
 
 @naiad.jit
 def product(a, b, out, n, WRITES: tl.constexpr = False, STOPS: tl.constexpr = False):
@@ -71,7 +73,8 @@ def test_accesses_on_a_cpu(explained):
 
 def test_accesses_on_a_gpu(explained):
     below = explained("walks", "sm_80", "index=*i32:16")
-    assert "vectors of 4 (16 bytes)" in below("near =") and "missed" not in below("near =")
+    assert below("alone =") == "    load f32[512]: vectors of 4 (16 bytes)\n"
+    assert "missed: no vectors of 4: it shares the layout of other tiles" in below("near =")
     assert "vectors of 1" in below("masked =") and "the mask may change" in below("masked =")
     assert "not known to be consecutive" in below("apart =")
     below = explained("walks", "sm_80", "index=*i32:16", "x=*fp32")
@@ -98,7 +101,7 @@ def test_the_dot_instruction(explained, target, element, words):
     ("argument", "line", "words"),
     [
         ("n=i32", "left =", "pipelined through a ring of 2 x 8192 bytes"),
-        ("n=i32", "tl.store(out", "layout conversion: f32[64, 64]"),
+        ("n=i32", "for k", "layout conversion: f32[64, 64]"),
         ("WRITES=True", "left =", "missed: no pipeline: the loop may write what this reads"),
         ("STOPS=True", "for k", "missed: no pipeline: the loop is a `while`, or has `break`"),
         ("a=*fp16", "left =", "missed: no pipeline: it needs aligned runs of 4 bytes"),

@@ -81,8 +81,10 @@ def choose_operand(
 
 def panel_width(features: Features, sums: Number, width: int) -> int:
     """How many columns of sums stay in registers together."""
-    registers = 4 if features.vector_registers >= 32 else 2
-    return min(registers * register_lanes(features, sums), width)
+    most, lanes = 4 if features.vector_registers >= 32 else 2, register_lanes(features, sums)
+    # Panels of equal width, since a narrow last one would starve the multipliers.
+    panels = -(-width // (most * lanes))
+    return min(-(-width // (panels * lanes)) * lanes, width)
 
 
 def block_height(features: Features, sums: Number, panel: int) -> int:

@@ -146,6 +146,9 @@ def explain_schedule(function: Function, isa: Isa, threads: Threads) -> None:
         if op in chosen:
             assert isinstance(op, gpu.Spread)
             _describe_access(op, chosen[op])
+            if chosen[op] < min(op.vector, op.pointer.type.size // threads.count):
+                reason = "it shares the layout of other tiles, which saves a conversion"
+                remark(op, f"no vectors of {op.vector}: {reason}")
         elif text := _description(op, isa, threads):
             describe(op, text)
 
