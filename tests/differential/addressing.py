@@ -53,6 +53,8 @@ class Addressing(Builder):
         #: The share of accesses that are as plain as in a tutorial, and so take the fastest path.
         self.plainness = self.pick([0.0, 0.5, 0.9])
         self.states_aliases = self.chance(0.8)
+        #: Whether the launch says which arguments 16 divides, and plain tiles start at such offsets.
+        self.aligned = self.chance(0.5)
         self.buffers, self.arguments, self.checks = [], [], []
         self.bases = {}
         self.program_id = self.emit(ops.ProgramId(0))
@@ -75,8 +77,12 @@ class Addressing(Builder):
         value = Value(Type(element), name=f"{name}{len(self.arguments)}")
         self.function.body.arguments.append(value)
         self.arguments.append(given)
-        if isinstance(given, View) and self.states_aliases:
-            self.function.facts[value] = Facts(alias_group=given.buffer)
+        is_pointer = isinstance(given, View)
+        low_bits = given.start * element.pointee.bytes if is_pointer else given
+        self.function.facts[value] = Facts(
+            divisibility=16 if self.aligned and low_bits % 16 == 0 else 1,
+            alias_group=given.buffer if is_pointer and self.states_aliases else None,
+        )
         return value
 
     def buffer(self, array, element, label=None):
@@ -87,8 +93,8 @@ class Addressing(Builder):
 
     def contents(self, element, count):
         if element.is_float:
-            return np.resize(small_values(self.rng, element, (4099,), LOADED_BOUND), count)
-        return np.resize(mixed_values(self.rng, element, (4099,)), count)
+            return np.resize(small_values(self.rng, element, (1021,), LOADED_BOUND), count)
+        return np.resize(mixed_values(self.rng, element, (1021,)), count)
 
     def base(self, element, writable):
         """A scalar pointer. The writable ones of one element type overlap."""
@@ -184,11 +190,12 @@ class Addressing(Builder):
         return terms if stride <= MOST_EXTENT else [row_major(self, shape)]
 
     def plain_terms(self, shape):
-        terms, stride = [positions(self, shape, len(shape) - 1)], shape[-1] + self.pick([0, 0, 2])
+        gap = self.pick([0, -shape[-1] % 16] if self.aligned else [0, 0, 2])
+        terms, stride = [positions(self, shape, len(shape) - 1)], shape[-1] + gap
         for axis in reversed(range(len(shape) - 1)):
             terms.append(self.apply("mul", positions(self, shape, axis), stride))
             stride *= shape[axis]
-        return terms
+        return terms if stride <= MOST_EXTENT else [row_major(self, shape)]
 
     def disguised(self, offset):
         """The same offset after a detour through overflow or through another type."""
@@ -200,9 +207,11 @@ class Addressing(Builder):
     def pointers(self, element, shape, storable):
         writable = storable or self.chance(0.5)
         distinct = storable or self.chance(0.4)
-        pointer = self.advance(
-            self.base(element, writable), self.shifted(self.number(self.between(-9, 9)))
-        )
+        if self.aligned and self.chance(0.8):
+            start = self.apply("mul", self.shifted(self.number(self.between(-1, 1))), 16)
+        else:
+            start = self.shifted(self.number(self.between(-9, 9)))
+        pointer = self.advance(self.base(element, writable), start)
         terms = self.terms(shape, distinct)
         self.random.shuffle(terms)
         while len(terms) > 1 and self.chance(0.7):

@@ -1,6 +1,7 @@
 """The ways to run a function that are compared with evaluating it as it stands."""
 
 import dataclasses
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -10,7 +11,7 @@ from naiad.backends import GPUTarget
 from naiad.compiler import IRSource, compile
 from naiad.compiler.compiler import build
 from naiad.cpu.backend import CPUBackend
-from naiad.ir import evaluator, parse_function, verify
+from naiad.ir import clone, evaluator, parse_function, verify
 from naiad.ir.passes import optimize
 from naiad.llvm.features import Features
 from naiad.llvm.machine import Machine
@@ -25,10 +26,34 @@ def evaluate_optimized(function, grid, arguments):
     evaluator.run(function, grid, arguments)
 
 
-def run_on_cpu(arch, function, grid, arguments):
+class Given(IRSource):
+    """A function that is compiled as it is, without a round trip through its text."""
+
+    def __init__(self, function):
+        super().__init__(function)
+        self.function = function
+
+    def lower(self, backend, options):
+        return clone(self.function)
+
+
+@contextmanager
+def afresh(*, assemble=True):
+    """Compile without the cache, which a kernel that runs once has no use for."""
+
+    def edit_stages(backend, stages, *_):
+        if not assemble:
+            stages[backend.binary_ext] = lambda text, metadata: b""
+
     with knobs.runtime.scope():
+        knobs.runtime.add_stages_inspection_hook = edit_stages
+        yield
+
+
+def run_on_cpu(arch, function, grid, arguments):
+    with afresh():
         knobs.runtime.override_arch = arch
-        compile(IRSource(function), target=HOST)[grid](*arguments)
+        compile(Given(function), target=HOST)[grid](*arguments)
 
 
 class Impostor(CPUBackend):
@@ -39,23 +64,23 @@ class Impostor(CPUBackend):
         self.processor = dataclasses.replace(host_target(), features=features)
         self.machine = Machine(host_target())
 
-    def hash(self):
-        return f"{super().hash()} {self.processor.features}"
-
 
 def run_shaped_for(features, function, grid, arguments):
     backend = Impostor(features)
-    build(IRSource(function), backend, backend.parse_options({}))[grid](*arguments)
+    with afresh():
+        build(Given(function), backend, backend.parse_options({}))[grid](*arguments)
 
 
-def simulate(arch, num_warps, function, grid, arguments):
-    with knobs.runtime.scope(), knobs.nvidia.scope():
+def simulate(arch, num_warps, function, grid, arguments, *, thorough=True):
+    """Without `thorough`, what the simulator does not need is left out, which saves a third."""
+    with afresh(assemble=thorough), knobs.nvidia.scope():
         knobs.runtime.simulate = arch
         # The simulator runs the PTX. ptxas only has to accept it, and optimising takes long.
         knobs.nvidia.disable_ptxas_opt = True
-        kernel = compile(IRSource(function), options={"num_warps": num_warps})
+        kernel = compile(Given(function), options={"num_warps": num_warps})
         kernel[grid](*arguments)
-    parse_function(kernel.asm["ttgir"])  # This verifies it too.
+    if thorough:
+        parse_function(kernel.asm["ttgir"])  # This verifies it too.
 
 
 def run_on_copies(device, function, grid, arguments):
