@@ -1,4 +1,4 @@
-"""Check naiad on an NVIDIA GPU: conformance first, then speed beside Triton and PyTorch.
+"""Check naiad on an NVIDIA GPU: conformance and libraries first, then speed beside Triton and PyTorch.
 
 It runs from the source tree with no network, and installs nothing. It needs PyTorch, Triton,
 llvmlite, ml_dtypes, pybind11, pytest, a C++ compiler and the CUDA toolkit.
@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 from gpu_checks import staging, summary
@@ -24,6 +25,7 @@ CONFORMANCE = ["tools/gpu_checks/test_driver.py", "tests/conformance"]
 DIFFERENTIAL = [
     f"tests/differential/test_{ops}.py" for ops in ("collective", "memory", "shapes", "elementwise")
 ]
+TORCH_COMPILE, LIGER = "tools/gpu_checks/test_torch_compile.py", "tests/libraries/test_liger.py"
 SPEED = ["tools/gpu_checks/test_speed.py"]
 
 _SECONDS_TO_STOP = 10
@@ -74,16 +76,19 @@ def main() -> int:
         options = ["--backend", backend, "-k", arguments.k]
         impossible = "needs_gpu" if arguments.simulate else "catches_faults"
         options += ["-m", f"not cpu_only and not {impossible}"]
+        libraries = [TORCH_COMPILE, *[LIGER] * bool(find_spec("liger_kernel"))]
+        aliased = staging.with_alias(environment, Path(scratch))
         # Each must end when this share of the time has passed, and may begin early.
         phases = [
-            ("conformance", CONFORMANCE, arguments.workers, 0.5),
-            ("differential", DIFFERENTIAL, arguments.workers, 0.65),
-            ("speed", SPEED, 1, 1),  # Alone on the GPU.
+            ("conformance", CONFORMANCE, environment, arguments.workers, 0.4),
+            ("differential", DIFFERENTIAL, environment, arguments.workers, 0.55),
+            ("libraries", libraries, aliased, arguments.workers, 0.7),
+            ("speed", SPEED, environment, 1, 1),  # Alone on the GPU.
         ]
         try:
-            for name, paths, workers, share in phases:
+            for name, paths, variables, workers, share in phases:
                 print(f"\n{time.monotonic() - start:.0f} s: {name}", flush=True)
-                pool = Pool([*paths, *options], ROOT, environment, Path(scratch, name), results)
+                pool = Pool([*paths, *options], ROOT, variables, Path(scratch, name), results)
                 pool.run(workers, deadline=start + share * seconds)
             is_complete = True
         except KeyboardInterrupt:

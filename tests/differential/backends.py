@@ -100,6 +100,7 @@ def run_on_copies(device, function, grid, arguments):
 
 #: What `tools/gpu_check.py` asks for: a real GPU, and its rehearsal under NAIAD_SIMULATE.
 COPIED = {"cuda": partial(run_on_copies, "cuda"), "sm_90": partial(run_on_copies, "cpu")}
+COPIED["cuda"].is_hardware = True
 
 AMD = "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"
 

@@ -30,8 +30,10 @@ class Check:
     signed_zeros: bool = True
     #: How many steps between neighbouring floats the results may be apart.
     ulps: int = 0
+    #: The same on a real GPU, where docs/ir.md allows an approximation that the simulator lacks.
+    ulps_on_hardware: int = 0
 
-    def differences(self, expected, found):
+    def differences(self, expected, found, on_hardware=False):
         wanted, got = (
             buffers[self.buffer][self.where].view(formats.bits_dtype(self.element))
             for buffers in (expected, found)
@@ -45,7 +47,8 @@ class Check:
             wrong &= ~(np.isnan(a) & np.isnan(b))
             wrong &= self.signed_zeros | (a != b)
             distance = np.maximum(wanted, got) - np.minimum(wanted, got)
-            wrong &= (distance > self.ulps) | np.isnan(a) | np.isnan(b)
+            allowed = max(self.ulps, self.ulps_on_hardware * on_hardware)
+            wrong &= (distance > allowed) | np.isnan(a) | np.isnan(b)
         places = np.flatnonzero(wrong)
         samples = ", ".join(
             f"[{i}] {b[i]} ({got[i]:#x}) for {a[i]} ({wanted[i]:#x})" for i in places[:4]
@@ -79,7 +82,10 @@ class Case:
         verify(self.function)
         expected, reads_outside = self.run(evaluator.run)
         found, warned = self.run(launch)
-        lines = [line for check in self.checks for line in check.differences(expected, found)]
+        on_hardware = getattr(launch, "is_hardware", False)
+        lines = [
+            line for each in self.checks for line in each.differences(expected, found, on_hardware)
+        ]
         # The reverse is allowed: an unused load is removed, and its warning with it.
         if warned and not reads_outside:
             lines.append("a warning about a load that is in bounds")

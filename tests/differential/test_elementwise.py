@@ -3,9 +3,10 @@ import typing
 import numpy as np
 import pytest
 
-from naiad.ir import Pointer, Type, formats, new_region, ops
+from naiad.ir import Pointer, Type, evaluator, formats, new_region, ops
 from naiad.ir.types import f32, f64, i1, i32, i64, u64
 
+from .backends import is_gpu
 from .sheet import FLOATS, INTEGERS, NUMBERS, mixed_values
 
 SHARED_KINDS = ["add", "sub", "mul", "div", "rem", "min", "max"]
@@ -19,7 +20,10 @@ def kinds_of(number):
 
 def expect_binary(sheet, kind, lhs, rhs):
     open_zero = kind.startswith(("min", "max"))
-    sheet.expect(kind, sheet.binary(kind, lhs, rhs), signed_zeros=not open_zero)
+    is_approximate = kind == "div" and lhs.element.is_float and lhs.element is not f64
+    leeway = (2 if lhs.element is f32 else 1) * is_approximate
+    result = sheet.binary(kind, lhs, rhs)
+    sheet.expect(kind, result, signed_zeros=not open_zero, ulps_on_hardware=leeway)
 
 
 def random_constant(sheet, number, shape):
@@ -84,6 +88,31 @@ def test_math_in_every_shape(sheet, backend, number):
             ulps = 0 if function in ("floor", "ceil", "sqrt_rn") else 4
             sheet.expect(function, sheet.emit(ops.Math(function, (x,))), ulps=ulps)
     sheet.check(backend)
+
+
+def test_fast_math(sheet, backend):
+    """The CPU's polynomials err by 3 ulp at most. `exp` on a GPU rounds `x * log2(e)` first."""
+    for function, ulps_on_hardware in {"exp2": 2, "sqrt": 2, "rsqrt": 3, "exp": 2 + 3}.items():
+        x = sheet.tile(sheet.rng.uniform(0.1, 3, 1000).astype(np.float32), f32)
+        result = sheet.emit(ops.Math(function, (x,), fast=True))
+        exactly = function == "sqrt" or (is_gpu(backend) and function != "exp")
+        sheet.expect(function, result, ulps=0 if exactly else 3, ulps_on_hardware=ulps_on_hardware)
+    sheet.check(backend)
+
+
+@pytest.mark.parametrize(
+    ("is_hardware", "error", "passes"), [(False, 1, False), (True, 2, True), (True, 3, False)]
+)
+def test_only_hardware_may_divide_approximately(sheet, is_hardware, error, passes):
+    x, y = (sheet.tile(np.full(8, value, np.float32), f32) for value in (1, 3))
+    expect_binary(sheet, "div", x, y)
+
+    def launch(function, grid, arguments):
+        evaluator.run(function, grid, arguments)
+        arguments[1][sheet.checks[0].where].view(np.int32)[:8] += error
+
+    launch.is_hardware = is_hardware
+    assert (not sheet.case().differences(launch)) == passes
 
 
 def test_pointer_arithmetic_extends_offsets_by_their_signedness(sheet, backend):

@@ -19,6 +19,20 @@ def alias():
         pytest.fail("run these tests with `nox -s libraries` or `naiad run pytest`", pytrace=False)
 
 
+@pytest.fixture
+def backend(request):
+    """Makes and launches tensors where `--backend` says: `cpu`, `cuda` or a simulated GPU."""
+    import torch
+
+    from naiad import knobs
+
+    (name,) = request.config.getoption("--backend") or ["cpu"]
+    torch.manual_seed(0)
+    with knobs.runtime.scope(), torch.device("cuda" if name == "cuda" else "cpu"):
+        knobs.runtime.simulate = None if name in ("cpu", "cuda") else name
+        yield
+
+
 @pytest.fixture(scope="session")
 def inductor_setup(alias):
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(os.environ["TRITON_HOME"], "inductor")

@@ -12,7 +12,7 @@ def _outputs_and_gradients(function, inputs):
     outputs = [output for output in outputs if output is not None]
     values = [output.detach().clone() for output in outputs]
     random = torch.Generator().manual_seed(1)
-    upstream = [torch.randn(o.shape, generator=random).to(o.dtype) for o in outputs]
+    upstream = [torch.randn(o.shape, generator=random, device="cpu").to(o) for o in outputs]
     return [*values, *torch.autograd.grad(outputs, leaves, upstream)]
 
 

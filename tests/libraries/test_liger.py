@@ -8,7 +8,7 @@ import torch.nn.functional as F
 
 from .gradients import agree
 
-pytestmark = [pytest.mark.libraries, pytest.mark.usefixtures("alias")]
+pytestmark = [pytest.mark.libraries, pytest.mark.usefixtures("alias", "backend")]
 
 R = torch.randn
 

@@ -35,6 +35,12 @@ def install(root: Path, scratch: Path, simulate: bool) -> dict[str, str]:
     }
 
 
+def with_alias(environment: dict[str, str], scratch: Path) -> dict[str, str]:
+    """The same variables, under which `import triton` gives naiad."""
+    startup = scratch / "site" / "naiad" / "compat" / "startup"
+    return environment | {"PYTHONPATH": f"{startup}{os.pathsep}{environment['PYTHONPATH']}"}
+
+
 def _build_extensions(root: Path, workspace: Path, site: Path, unused: str | None) -> None:
     builder = runpy.run_path(str(root / "shared" / "extensions.py"))
 
