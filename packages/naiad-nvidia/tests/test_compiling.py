@@ -2,9 +2,12 @@
 
 import inspect
 import re
+import runpy
 import subprocess
 import sys
+import textwrap
 
+import numpy as np
 import pytest
 
 import naiad
@@ -12,6 +15,7 @@ import naiad.language as tl
 from naiad import knobs
 from naiad.backends import BackendError
 from naiad.errors import NaiadError
+from naiad.ir.errors import OutOfBoundsWarning
 from naiad.language.extra import libdevice
 from naiad.nvidia.architectures import ARCHITECTURES
 from naiad.nvidia.disassembly import resource_usage, sass_with_lines
@@ -99,6 +103,22 @@ def test_machine_code_names_its_source_lines_unless_that_is_disabled():
     assert places[-1] == (inspect.getfile(scale_and_shift.fn), str(store))
     knobs.compilation.disable_line_info = True
     assert "File" not in sass_with_lines(compile_for(scale_and_shift).asm["cubin"])
+
+
+def test_the_simulator_and_the_machine_code_know_the_inlined_calls(tmp_path):
+    source = """
+        def größe(p): return tl.load(p - 1) + 1
+        def both(p): return größe(p + 1) * größe(p)
+        def kernel(p): tl.store(p, both(p))"""
+    path = tmp_path / 'ä "b".py'
+    text = textwrap.dedent(source).replace("def ", "@naiad.jit\ndef ")
+    path.write_text(f"import naiad, naiad.language as tl{text}", "utf-8")
+    knobs.runtime.simulate = "sm_80"
+    with pytest.warns(OutOfBoundsWarning) as caught:
+        compiled = runpy.run_path(str(path))["kernel"][(1,)](np.zeros(1, np.float32))
+    frames = caught[0].message.location.frames()
+    assert [(frame.file, frame.line) for frame in frames] == [(str(path), n) for n in (3, 5, 7)]
+    assert "größe".encode() in compiled.asm["cubin"]
 
 
 def test_the_same_kernel_gives_the_same_cubin():

@@ -58,6 +58,19 @@ def test_each_way_to_launch_a_compiled_kernel(backend):
     assert [launch.stream for launch in backend.launches] == [None, 77, 88]
 
 
+def test_a_compiled_kernel_may_be_given_no_constexpr():
+    @naiad.jit
+    def put(SCALE: tl.constexpr, out, absent, SHIFT: tl.constexpr, value):
+        tl.store(out, value * SCALE + SHIFT)
+
+    out = np.zeros(1, np.int32)
+    kernel = put[(1,)](3, out, None, 1, 2)
+    kernel[(1,)](out, None, 5)
+    assert out[0] == 16
+    with pytest.raises(TypeError, match="'value' is missing"):
+        kernel[(1,)](3, out, None, 1)
+
+
 def test_a_compiled_kernel_calls_launch_hooks_once():
     kernel, streams = compile_add(), []
     knobs.runtime.launch_enter_hook.add(lambda data: streams.append(data.get()["stream"]))

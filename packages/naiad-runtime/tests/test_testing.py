@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import gc
 
 import ml_dtypes
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 
 import naiad
 import naiad.language as tl
+from naiad import knobs
 from naiad.runtime.allocation import get_allocator
 from naiad.testing import assert_close, do_bench
 from naiad.testing.timing import quantiles_of
@@ -105,3 +107,50 @@ def test_do_bench_cudagraph_times_replays_and_not_the_hosts_calls(work, gpu, mon
     monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
     monkeypatch.setattr(torch.cuda, "graph", capture)
     assert naiad.testing.do_bench_cudagraph(launch, quantiles=[0, 1]) == [1000 / 512] * 2
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float8_e4m3fn])
+def test_cublas_multiplies_by_the_transpose(dtype):
+    a, b = torch.randint(-1, 2, (16, 16)), torch.randint(-1, 2, (32, 16))
+    c = torch.zeros(16, 32).to(dtype)
+    naiad.testing.cublas().matmul(a.to(dtype), b.to(dtype), c)
+    assert c.float().tolist() == (a @ b.T).tolist()
+    d = torch.zeros(16, 32)
+    naiad.testing.cublas().gemm(a.float(), b.float(), c.float(), d, 2, 3)
+    assert d.tolist() == (5 * a @ b.T).tolist()
+
+
+def test_cuda_memcheck_is_strict_in_the_chosen_cases():
+    @naiad.testing.cuda_memcheck(size=1)
+    def case(size):
+        return knobs.compilation.enable_asan
+
+    assert [case(size=1), case(size=2)] == [True, False]
+
+
+def test_cuda_memcheck_runs_the_case_again_on_a_gpu(gpu, tmp_path, monkeypatch):
+    sanitizer = tmp_path / "compute-sanitizer"
+    sanitizer.write_text('#!/bin/sh\necho "$5 $PYTORCH_NO_CUDA_MEMORY_CACHING"; exit 1\n')
+    sanitizer.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(AssertionError, match=r"test_testing.py::test_cuda_memcheck_runs\w+ 1"):
+        naiad.testing.cuda_memcheck()(lambda: None)()
+
+
+def test_a_graph_is_captured_with_the_collector_paused(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "graph", contextlib.nullcontext)
+    with naiad.testing.cuda_graph_without_gc(None):
+        assert not gc.isenabled()
+    assert gc.isenabled()
+
+
+def test_libraries_can_time_trials_themselves(work):
+    tuner = naiad.autotune([], key=[])(naiad.jit(_nothing))
+    assert tuner.do_bench(work, quantiles=(0.5, 0.2)) == [1000 / 512] * 2
+    active = naiad.runtime.driver.active
+    active.clear_cache(active.get_empty_cache_for_benchmark())
+    assert active.get_device_interface() is torch.cpu
+
+
+def _nothing():
+    pass

@@ -1,4 +1,4 @@
-"""Debug information that maps instructions to source lines, and nothing more."""
+"""Debug information that maps instructions to source lines and the calls that led there."""
 
 from __future__ import annotations
 
@@ -21,27 +21,18 @@ class LineTable:
         #: What the kernel's `define` line ends with.
         self.subprogram = ""
         if enabled:
-            file, line = self._file(function.location.file), function.location.line
+            file = self._file(function.location.file)
             self._unit = self._node(
                 f'distinct !DICompileUnit(language: DW_LANG_C, file: {file}, producer: "naiad", '
                 f"isOptimized: true, emissionKind: {self._emission})"
             )
-            self._scope = self._node(
-                f"distinct !DISubprogram(name: {quoted(function.name)}, scope: {file}, "
-                f"file: {file}, line: {line}, type: !DISubroutineType(types: !{{}}), "
-                f"spFlags: DISPFlagDefinition | DISPFlagOptimized, unit: {self._unit})"
-            )
+            self._scope = self._subprogram(function.name, file, function.location.line)
             self.subprogram = f" !dbg {self._scope}"
 
     def annotation(self, location: Location) -> str:
         """What an instruction from `location` ends with."""
         if self._enabled and location not in self._annotations:
-            file, column = self._file(location.file), min(location.column + 1, _LAST_COLUMN)
-            scope = self._node(
-                f"!DILexicalBlockFile(scope: {self._scope}, file: {file}, discriminator: 0)"
-            )
-            place = f"!DILocation(line: {location.line}, column: {column}, scope: {scope})"
-            self._annotations[location] = f", !dbg {self._node(place)}"
+            self._annotations[location] = f", !dbg {self._place(location)}"
         return self._annotations.get(location, "")
 
     def metadata(self) -> str:
@@ -50,6 +41,24 @@ class LineTable:
         version = self._node('!{i32 2, !"Debug Info Version", i32 3}')
         lines = [f"!llvm.dbg.cu = !{{{self._unit}}}", f"!llvm.module.flags = !{{{version}}}"]
         return "\n".join([*lines, *(f"{name} = {text}" for text, name in self._nodes.items()), ""])
+
+    def _place(self, location: Location) -> str:
+        file, column = self._file(location.file), min(location.column + 1, _LAST_COLUMN)
+        if location.caller:
+            scope = self._subprogram(location.function, file, 0)
+            scope += f", inlinedAt: {self._place(location.caller)}"
+        else:
+            scope = self._node(
+                f"!DILexicalBlockFile(scope: {self._scope}, file: {file}, discriminator: 0)"
+            )
+        return self._node(f"!DILocation(line: {location.line}, column: {column}, scope: {scope})")
+
+    def _subprogram(self, name: str, file: str, line: int) -> str:
+        return self._node(
+            f"distinct !DISubprogram(name: {quoted(name)}, linkageName: {quoted(name)}, "
+            f"scope: {file}, file: {file}, line: {line}, type: !DISubroutineType(types: !{{}}), "
+            f"spFlags: DISPFlagDefinition | DISPFlagOptimized, unit: {self._unit})"
+        )
 
     def _file(self, path: str) -> str:
         folder, name = os.path.split(path)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from naiad import gpu, knobs
@@ -13,6 +14,7 @@ from naiad.llvm.machine import Machine, llvm_version
 from naiad.llvm.targets import named_target
 from naiad.nvidia import ptxas, spelling, toolkit
 from naiad.nvidia.architectures import MAX_THREADS, WARP_SIZE, Architecture
+from naiad.nvidia.call_chains import keeping_call_chains
 from naiad.nvidia.compiler import CUDAOptions
 from naiad.nvidia.isa import Nvidia
 from naiad.nvidia.isa.tma import Tma
@@ -66,8 +68,8 @@ class Stages:
         return text
 
     def ptx(self, text: str, metadata: Metadata) -> str:
-        ptx = self._machine().to_assembly(text, isolated=text != self._own_text)
-        ptx = spelling.escape_quotes_in_paths(ptx)
+        to_ptx = partial(self._machine().to_assembly, isolated=text != self._own_text)
+        ptx = spelling.escape_quotes_in_paths(keeping_call_chains(to_ptx, text))
         if knobs.nvidia.dump_nvptx:
             print(ptx)
         return ptx

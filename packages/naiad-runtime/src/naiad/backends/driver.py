@@ -12,6 +12,9 @@ from typing import Any, ClassVar, Protocol, Self
 
 from naiad.backends.compiler import GPUTarget
 
+#: As much as the largest last-level cache of a GPU.
+_BYTES_TO_FLUSH = 256 * 2**20
+
 _compare_memory = ctypes.CDLL(None).memcmp
 _compare_memory.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
 
@@ -83,6 +86,28 @@ class DriverBase(ABC):
         import torch
 
         return torch.device("cpu")
+
+    def get_device_interface(self) -> Any:
+        """`torch.cuda` or `torch.cpu`."""
+        import torch
+
+        return torch.get_device_module(self.get_active_torch_device())
+
+    def get_benchmarker(self) -> Callable[..., Any]:
+        from naiad.testing import do_bench
+
+        return do_bench
+
+    def get_empty_cache_for_benchmark(self) -> Any:
+        """A tensor for `clear_cache`. A CPU's caches are left as they are."""
+        import torch
+
+        size = 0 if self.takes_host_memory else _BYTES_TO_FLUSH
+        return torch.empty(size, dtype=torch.int8, device=self.get_active_torch_device())
+
+    def clear_cache(self, cache: Any) -> None:
+        """Push everything else out of a GPU's L2 cache."""
+        cache.zero_()
 
     def time_calls(
         self, call: Callable[[], object], count: int, prepare: Callable[[], object]

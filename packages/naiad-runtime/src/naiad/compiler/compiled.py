@@ -83,7 +83,8 @@ def _metadata_type(fields: tuple[str, ...]) -> Any:
 
 
 class CompiledKernel:
-    """Launch it with `kernel[grid](*arguments)`, giving every parameter in order.
+    """Launch it with `kernel[grid](*arguments)`, giving every parameter in order, or all but the
+    `tl.constexpr` ones.
 
     PyTorch pickles the attributes after clearing `module`, `function` and `run`, so only those
     three may hold loaded code.
@@ -182,6 +183,8 @@ class CompiledKernel:
         self._init_handles()
 
         def launch(*args: Any, stream: int | None = None, **kwargs: Any) -> None:
+            if not kwargs and len(args) < len(self.src.signature):
+                args = self.run.with_constexprs(args)
             if stream is None:
                 self.run.dispatcher(grid, *args, **kwargs)
             else:

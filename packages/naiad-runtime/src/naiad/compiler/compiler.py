@@ -206,6 +206,7 @@ class Build:
         called = () if isinstance(first, str) else _called_libraries(first)
         metadata["called_libraries"] = _digests(called)
         metadata.update(hash=self.key, cluster_dims=(options.num_ctas, 1, 1))
+        metadata.update(warp_size=backend.target.warp_size, backend_name=backend.target.backend)
         # Unlike the cache's key, this survives an edit to the compiler.
         folder = _request_key(src, backend, options)[:32]
         stored_stem = os.path.join(FileCacheManager(self.key).cache_dir, self._stem)

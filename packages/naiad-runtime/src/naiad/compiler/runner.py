@@ -45,6 +45,17 @@ class Runner:
             parameters.append(Parameter(name, default, expectation, notes_one, True))
         return Dispatcher(self.kernel.name, parameters, self._resolve)
 
+    @cached_property
+    def _constexprs(self) -> list[bool]:
+        return [param.is_constexpr for param in getattr(self.kernel.src.fn, "params", ())]
+
+    def with_constexprs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Fill the gaps in arguments that are those of all parameters but the `tl.constexpr` ones."""
+        if len(args) != self._constexprs.count(False):
+            return args
+        given = iter(args)
+        return tuple(None if is_constexpr else next(given) for is_constexpr in self._constexprs)
+
     def __call__(
         self,
         grid_x: int,

@@ -13,6 +13,7 @@ from naiad.runtime import locks
 from naiad.runtime._async_compile import active_mode, compiling_together, resolved
 from naiad.runtime._dispatch import subscript_autotuner, subscript_heuristics, tuning_key
 from naiad.runtime.config import Config
+from naiad.runtime.driver import driver
 from naiad.runtime.errors import AutotunerError, OutOfResources, PTXASError
 from naiad.runtime.jit import JITFunction, KernelInterface
 from naiad.runtime.tensors import TensorWrapper
@@ -68,6 +69,11 @@ def _jit_function(kernel: Any) -> JITFunction:
     return kernel
 
 
+def default_bench(trial: Callable[[], object], quantiles: Sequence[float] | None = None) -> Any:
+    """For a subclass that times trials itself. naiad's own timing leaves restoring out."""
+    return driver.active.get_benchmarker()(trial, quantiles=quantiles)
+
+
 class Autotuner(KernelInterface):
     """A kernel that times its configurations on the first launch with each key."""
 
@@ -106,7 +112,7 @@ class Autotuner(KernelInterface):
         self.num_warmups = warmup
         self.num_reps = rep
         self.use_cuda_graph = use_cuda_graph
-        self.do_bench = do_bench
+        self.do_bench = do_bench or default_bench
         self.cache_results = cache_results
 
         #: The chosen configuration for each key.

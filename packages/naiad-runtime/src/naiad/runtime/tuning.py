@@ -17,6 +17,7 @@ from naiad.backends import DriverBase
 from naiad.frontend import constant_key
 from naiad.ir.errors import CompilationError
 from naiad.runtime._async_compile import compiling_together, resolved
+from naiad.runtime.autotuner import default_bench
 from naiad.runtime.calls import HOST, Call
 from naiad.runtime.config import Config
 from naiad.runtime.driver import driver
@@ -196,7 +197,7 @@ class Tuning:
                 raise
             tuner.post_hook(named, exception=None)
 
-        if tuner.do_bench is None:
+        if tuner.do_bench in (None, default_bench):
             on = driver.for_place(self._place)
             with on.on_device(max(self._place, 0)):
                 return self._time_briefly(launch, prepare, on)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import itertools
 import statistics
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -177,11 +179,26 @@ def _batch(
     return count, batch_of(count)
 
 
+@contextmanager
+def cuda_graph_without_gc(*args: Any, **kwargs: Any) -> Iterator[None]:
+    """`torch.cuda.graph` with the collector paused, since freeing a CUDA object spoils a capture."""
+    import torch
+
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        with torch.cuda.graph(*args, **kwargs):
+            yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _captured(calls: Callable[[], object]) -> Callable[[], object]:
     import torch
 
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with cuda_graph_without_gc(graph):
         calls()
     graph.replay()  # The first replay uploads the graph.
     replay: Callable[[], object] = graph.replay
