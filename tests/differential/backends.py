@@ -11,7 +11,7 @@ from naiad.backends import GPUTarget
 from naiad.compiler import IRSource, compile
 from naiad.compiler.compiler import build
 from naiad.cpu.backend import CPUBackend
-from naiad.ir import clone, evaluator, parse_function, verify
+from naiad.ir import evaluator, parse_function, verify
 from naiad.ir.passes import optimize
 from naiad.llvm.features import Features
 from naiad.llvm.machine import Machine
@@ -27,14 +27,14 @@ def evaluate_optimized(function, grid, arguments):
 
 
 class Given(IRSource):
-    """A function that is compiled as it is, without a round trip through its text."""
+    """A function that is compiled in place, without a round trip through its text."""
 
     def __init__(self, function):
         super().__init__(function)
         self.function = function
 
     def lower(self, backend, options):
-        return clone(self.function)
+        return self.function
 
 
 @contextmanager

@@ -74,7 +74,11 @@ class Case:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("error", RuntimeWarning)
             warnings.simplefilter("always", OutOfBoundsWarning)
-            launch(clone(self.function), self.grid, arguments)
+            launch(
+                self.function if launch is evaluator.run else clone(self.function),
+                self.grid,
+                arguments,
+            )
         return buffers, any(warning.category is OutOfBoundsWarning for warning in caught)
 
     def differences(self, launch):

@@ -90,7 +90,9 @@ class Expressions(Addressing):
                 self.arithmetic
             ] * 6
             makers += [self.view, self.view, self.view, self.scan, self.rearrangement] * bool(shape)
-            makers += [self.mapping] + [self.chain] * self.chance(0.2)
+            # The evaluator takes long over each element of a map.
+            makers += [self.mapping] * (math.prod(shape) <= 200)
+            makers += [self.chain] * self.chance(0.2)
             makers += [self.histogram] * (len(shape) == 1 and element is i32)
             makers += [self.dot] * 4 * (len(shape) > 1 and element in (f32, f64, i32))
         made = self.pick(makers)(element, shape, depth - 1)

@@ -18,7 +18,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from naiad import OutOfResources
-from naiad.ir import parse_function, print_function
+from naiad.ir import formats, parse_function, print_function
+from naiad.ir.types import bf16
 
 from .backends import BACKENDS, SIMULATED
 from .kernels import random_case
@@ -151,7 +152,8 @@ def hunt(names, seeds):
         launch = partial(LAUNCHES[name], thorough=False) if is_quick else LAUNCHES[name]
         return failure_of(random_case(seed), launch)
 
-    for group in names:  # Children inherit what this imports.
+    formats.dtype_of(bf16)  # Children inherit what these import.
+    for group in names:
         failure_of(random_case(1), LAUNCHES[group[0]])
     for seed, failure in zip(seeds, isolated(attempt, seeds), strict=True):
         yield seed, backend_of(seed, names), failure
