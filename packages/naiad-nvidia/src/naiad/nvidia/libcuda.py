@@ -182,7 +182,7 @@ class Library(gpu.Library):
                 f"NVIDIA's driver is for CUDA {version // 1000}.{version % 1000 // 10}, and naiad "
                 f"needs {OLDEST_DRIVER // 1000}.0 or later; upgrade the driver"
             )
-        self.initialise("cuInit")
+        self.initialise("cuInit", 0)
 
     def describe(self, status: int) -> tuple[bytes | None, bytes | None]:
         name, meaning = c_char_p(), c_char_p()

@@ -78,8 +78,8 @@ class Library(ABC):
     def describe(self, status: int) -> tuple[bytes | None, bytes | None]:
         """The name and the meaning of a status."""
 
-    def initialise(self, name: str) -> None:
-        if status := self.attempt(name, 0):
+    def initialise(self, name: str, argument: object) -> None:
+        if status := self.attempt(name, argument):
             error = self.error(status, name)
             raise NoDeviceError(str(error)) if status == Status.NO_DEVICE else error
 
