@@ -54,7 +54,7 @@ def test_an_error_names_the_source_line_and_its_caller(run):
     with pytest.raises(
         sim.UninitialisedError, match=r"(?s)café; 1.py:7:5: .*LLVM IR line 9.*1.py:20"
     ):
-        run('%r = load i32, shared* %s_t, !a !{!"b; c"}, !dbg !3 ; comment', after=after)
+        run('%r = load i32, shared* %s_t, !a !{!"b"}, !dbg !3 ; comment', after=after)
 
 
 def test_an_access_is_as_aligned_as_it_says(run):

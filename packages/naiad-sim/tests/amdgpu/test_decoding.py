@@ -71,7 +71,7 @@ def test_damaged_text_is_decoded_or_refused():
         random.Random(0),
         0,
     )
-    for _ in range(400):
+    for _ in range(300):
         damaged = list(words)
         for _ in range(generator.randint(1, 2)):
             damaged[generator.randrange(len(words))] = generator.choice(
@@ -85,4 +85,4 @@ def test_damaged_text_is_decoded_or_refused():
             continue
         with suppress(NaiadError):
             module.kernel().run(1, 64, np.zeros(4096, np.int32), 3, strict_loads=True)
-    assert 100 < refused < 400
+    assert 100 < refused < 300

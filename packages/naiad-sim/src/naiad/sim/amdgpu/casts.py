@@ -29,7 +29,8 @@ def _operand_and_type(t: Translator, tokens: Tokens) -> tuple[Value, Type]:
 
 
 def reinterpret(t: Translator, value: Value, target: Type) -> Registers:
-    source = value.type
+    if (source := value.type) == target:
+        return value.registers
     widths = {
         source.width,
         target.width,

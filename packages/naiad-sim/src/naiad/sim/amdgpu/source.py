@@ -19,7 +19,7 @@ from naiad.sim.errors import DecodeError
 MAX_INLINED_FRAMES = 64
 
 _CODE = re.compile(r'(?:[^";]|"[^"]*"?)*')
-_ATTACHMENTS = re.compile(r',\s*![\w.]+\s+![^"]*$')
+_ATTACHMENTS = re.compile(r',\s*![\w.]+\s+!(?:[^"]|(?<=!)"\w*")*$')
 _DEBUG = re.compile(r"!dbg\s+(!\d+)")
 _LABEL = re.compile(r'([-\w.$]+|"[^"]*"):')
 _FIELD = re.compile(r'(\w+): (!?\d{1,9}|"[^"]*")')
