@@ -2,8 +2,8 @@
 // Every call goes to Python with its arguments as words.
 #include <hip/hip_runtime_api.h>
 
+#include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <map>
 #include <string>
 #include <type_traits>

@@ -6,7 +6,7 @@ import ctypes
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -99,8 +99,10 @@ class GpuDriver(DriverBase):
         with self._devices.context(device):
             library.call(library.names.wait_for_device)
 
-    def borrow_memory(self, size: int, device: int) -> AbstractContextManager[int]:
-        return tuning.borrow_memory(self._devices, size, device)
+    @contextmanager
+    def borrow_memory(self, size: int, device: int) -> Iterator[int]:
+        with tuning.borrow_memory(self._devices, size, device) as address:
+            yield address
 
     def copy_memory(self, target: int, source: int, size: int, device: int) -> None:
         devices = self._devices

@@ -116,7 +116,8 @@ def _successors(t: Translator, function: Function, name: str) -> list[str]:
 
 
 def _phi(t: Translator, line: Line) -> _Phi:
-    tokens, incoming = t.source.tokens(line.text), {}
+    tokens = t.source.tokens(line.text)
+    incoming: dict[str, int] = {}
     try:
         name = tokens.take()
         tokens.expect("=", "phi")

@@ -17,7 +17,7 @@ from naiad.sim.amdgpu.intrinsics import intrinsic
 from naiad.sim.amdgpu.narrow_floats import engine_format, power_of_two
 from naiad.sim.amdgpu.translator import Registers, Translator, Value, require
 from naiad.sim.amdgpu.types import Invalid, Type, vector_of
-from naiad.sim.code import ZERO, form
+from naiad.sim.code import ZERO, Register, form
 
 #: A lane, the index of a register among an instruction's operands, and a bit position.
 Place: TypeAlias = tuple[int, int, int]
@@ -221,7 +221,8 @@ def _scaled_mfma(
         raise Invalid(f"the formats of a scaled MFMA are 0 to {len(_SCALED_FORMATS) - 1}")
     # LLVM takes two constant zeros to ask for the instruction without scales.
     is_scaled = (a_scale.only, b_scale.only) != (ZERO, ZERO)
-    operands, widths, inputs = [], [], []
+    operands, widths = [], []
+    inputs: list[Register] = []
     for value, index, scale, byte in (a, a_format, a_scale, a_byte), (b, b_format, b_scale, b_byte):
         type = _SCALED_FORMATS[index]
         widths.append(bits := _BITS.get(type, 8))
@@ -328,8 +329,9 @@ for _name in ("f16", "bf16"):
         partial(_narrow_wmma, _name)
     )
 for _pair in _FP8_PAIRS:
+    _left, _right = _pair.split(".")
     intrinsic(f"amdgcn.wmma.f32.16x16x16.{_pair}", "F <- I I F", _RDNA4)(
-        partial(_wide_wmma, *_pair.split("."))
+        partial(_wide_wmma, _left, _right)
     )
 for _bits, _depth, _chips in (8, 16, RDNA), (4, 16, RDNA), (4, 32, _RDNA4):
     intrinsic(f"amdgcn.wmma.i32.16x16x{_depth}.iu{_bits}", "I <- # T # T I #", _chips)(

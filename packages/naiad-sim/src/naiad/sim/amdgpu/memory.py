@@ -141,8 +141,8 @@ def load_value(
         ]
     bits = _unit_bits(type, alignment)
     units = t.new_registers(-(-type.width // bits))
-    for at, part in _accesses(len(units), bits, alignment):
-        t.emit(form("load", f"u{bits}", **options), units[part], (base,), offset + at)
+    for at, run in _accesses(len(units), bits, alignment):
+        t.emit(form("load", f"u{bits}", **options), units[run], (base,), offset + at)
     return t.regroup(units, bits, _register_bits(type))
 
 
@@ -161,8 +161,8 @@ def store_value(
     if type.bits != _register_bits(type):
         registers = t.each(form("convert", source_type=type.name), registers)
     units = t.regroup(registers, _register_bits(type), bits)[: -(-type.width // bits)]
-    for at, part in _accesses(len(units), bits, alignment):
-        t.emit(form("store", f"u{bits}", **options), (), (base, *units[part]), offset + at)
+    for at, run in _accesses(len(units), bits, alignment):
+        t.emit(form("store", f"u{bits}", **options), (), (base, *units[run]), offset + at)
 
 
 def _scope(tokens: Tokens) -> str:

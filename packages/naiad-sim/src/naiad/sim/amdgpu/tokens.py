@@ -178,7 +178,7 @@ class Tokens:
         if token in _WORDS:
             bits = _WORDS[token]
         elif type.kind != "float":
-            return self.integer() % 2**type.width
+            return self.integer() % (1 << type.width)
         elif _DECIMAL.fullmatch(token):
             bits = _float_bits(float(token), type)
         elif match := _HEXADECIMAL.fullmatch(token):
@@ -188,7 +188,7 @@ class Tokens:
         else:
             return self._nan(type)
         self._at += 1
-        return bits % 2**type.width
+        return bits % (1 << type.width)
 
     def _nan(self, type: Type) -> int:
         if not (match := _NAN.fullmatch(self.ahead)):
