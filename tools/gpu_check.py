@@ -1,7 +1,7 @@
-"""Check naiad on an NVIDIA GPU: conformance and libraries first, then speed beside Triton and PyTorch.
+"""Check naiad on a GPU: conformance and libraries first, then speed beside Triton and PyTorch.
 
 It runs from the source tree with no network, and installs nothing. It needs PyTorch, Triton,
-llvmlite, ml_dtypes, pybind11, pytest, a C++ compiler and the CUDA toolkit.
+llvmlite, ml_dtypes, pybind11, pytest, a C++ compiler, and the CUDA toolkit or else ROCm and msgpack.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from gpu_checks import staging, summary
 from gpu_checks.pool import Pool
 
 ROOT = Path(__file__).resolve().parents[1]
-SIMULATED_GPU = "sm_90"
+SIMULATED_GPUS = ["sm_90", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"]
 
 CONFORMANCE = ["tools/gpu_checks/test_driver.py", "tests/conformance"]
 #: Every op against the evaluator. The random kernels stay out, as some read out of bounds.
@@ -35,7 +35,8 @@ _MOST_WORKERS = 12
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--simulate", action="store_true", help=f"rehearse on a simulated {SIMULATED_GPU}")
+    rehearsal = f"rehearse on a simulated GPU (default: {SIMULATED_GPUS[0]})"
+    add("--simulate", nargs="?", const=SIMULATED_GPUS[0], choices=SIMULATED_GPUS, help=rehearsal)
     add("--minutes", type=float, default=8, help="stop within this time (default: 8)")
     add("-k", default="", metavar="EXPRESSION", help="run only these checks, as in pytest")
     workers = min(os.cpu_count() or 1, _MOST_WORKERS)
@@ -69,10 +70,10 @@ def main() -> int:
 
     with tempfile.TemporaryDirectory(prefix="naiad-gpu-check-") as scratch:
         print("Building naiad in a temporary folder.", flush=True)
-        environment = staging.install(ROOT, Path(scratch), arguments.simulate)
-        environment["NAIAD_SIMULATE"] = SIMULATED_GPU if arguments.simulate else ""
+        environment = staging.install(ROOT, Path(scratch), bool(arguments.simulate))
+        environment["NAIAD_SIMULATE"] = arguments.simulate or ""
         describe_machine(environment, seconds / 16)
-        backend = SIMULATED_GPU if arguments.simulate else "cuda"
+        backend = arguments.simulate or "cuda"  # PyTorch calls AMD's GPUs so too.
         options = ["--backend", backend, "-k", arguments.k]
         impossible = "needs_gpu" if arguments.simulate else "catches_faults"
         options += ["-m", f"not cpu_only and not {impossible}"]
@@ -95,7 +96,7 @@ def main() -> int:
             is_complete = False
 
     outcomes = summary.read(results)
-    report = summary.render(outcomes, arguments.simulate)
+    report = summary.render(outcomes, bool(arguments.simulate))
     report += f"\n\n{'Done' if is_complete else 'Stopped'} after {time.monotonic() - start:.0f} s."
     (arguments.output / "summary.md").write_text(report + "\n", encoding="utf-8")
     print(f"\n{report} Every outcome is in {results}.")

@@ -98,11 +98,12 @@ def run_on_copies(device, function, grid, arguments):
         buffer.copy_(copy)
 
 
-#: What `tools/gpu_check.py` asks for: a real GPU, and its rehearsal under NAIAD_SIMULATE.
-COPIED = {"cuda": partial(run_on_copies, "cuda"), "sm_90": partial(run_on_copies, "cpu")}
-COPIED["cuda"].is_hardware = True
-
 AMD = "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"
+
+#: What `tools/gpu_check.py` asks for: a real GPU, and its rehearsal under NAIAD_SIMULATE.
+COPIED = {name: partial(run_on_copies, "cpu") for name in ("sm_90", *AMD)}
+COPIED["cuda"] = partial(run_on_copies, "cuda")
+COPIED["cuda"].is_hardware = True
 
 SIMULATED = {
     f"{arch}x{num_warps}": partial(simulate, arch, num_warps)

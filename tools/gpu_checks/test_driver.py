@@ -1,5 +1,5 @@
 # mypy: ignore-errors
-"""What the stand-in for libcuda can only imitate: the real driver, under the real PyTorch."""
+"""What the stand-ins for libcuda and HIP can only imitate: the real driver, under the real PyTorch."""
 
 import subprocess
 import sys
@@ -13,6 +13,7 @@ import naiad.language as tl
 from bench.rivals import tutorial
 from naiad.language.extra import libdevice
 from naiad.runtime.driver import driver
+from naiad.testing.targets import is_hip
 
 needs_gpu = pytest.mark.needs_gpu
 
@@ -30,9 +31,10 @@ def counters(device):
 def test_a_launch(counters):
     kernel = bump[(3,)](counters, 2)
     assert counters.tolist() == [2, 2, 2, 0]
-    assert kernel.metadata.target.backend == "cuda"
+    assert kernel.metadata.target.backend == ("hip" if is_hip() else "cuda")
     assert kernel.n_regs > 0
-    assert "EXIT" in kernel.asm["sass"]
+    stage, ending = ("amdgcn", "s_endpgm") if is_hip() else ("sass", "EXIT")
+    assert ending in kernel.asm[stage]
 
 
 def test_every_kind_of_argument(device):
@@ -64,7 +66,8 @@ def test_more_than_48_kib_of_shared_memory(device):
     a, b = torch.randint(-2, 3, (2, 128, 128), device=device).half()
     matmul = tutorial("matmul").matmul_kernel
     out, strides = torch.empty_like(a), (128, 1) * 3
-    kernel = matmul[(1,)](a, b, out, *(128,) * 3, *strides, 128, 128, 64, 1, num_stages=5)
+    depth, stages = (128, 2) if is_hip() else (64, 5)
+    kernel = matmul[(1,)](a, b, out, *(128,) * 3, *strides, 128, 128, depth, 1, num_stages=stages)
     assert kernel.metadata.shared > 48 << 10
     assert torch.equal(out.float(), a.float() @ b.float())
 
@@ -93,7 +96,7 @@ def test_grids_that_are_too_large(counters):
     with pytest.raises(naiad.OutOfResources, match="cooperative"):
         meet[(10**6,)](counters, launch_cooperative_grid=True)
     with pytest.raises(ValueError, match="grid"):
-        bump[1, 65536](counters, 2)
+        bump[(2**24,) if is_hip() else (1, 65536)](counters, 2)
     bump[1, 65535](counters, 2)
     assert counters[0] == 2 * 65535
 

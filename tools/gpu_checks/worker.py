@@ -22,6 +22,15 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "timeout: ignored, since the pool has its own limit")
 
 
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """Leave out what is written for another GPU."""
+    if any(item.get_closest_marker("hopper") for item in items):
+        from naiad.runtime.driver import driver
+
+        if driver.active.get_current_target().arch != 90:
+            items[:] = [item for item in items if not item.get_closest_marker("hopper")]
+
+
 def pytest_runtest_logreport(report: pytest.TestReport) -> None:
     _reports.append(report)
 
