@@ -5,11 +5,13 @@ from pathlib import Path
 
 import nox
 
-nox.options.sessions = ["lint", "typing", "imports", "tests"]
+nox.options.sessions = ["lint", "typing", "imports", "docs", "tests"]
 nox.options.reuse_venv = "yes"
 
 PROJECT = nox.project.load_toml("pyproject.toml")
 SOURCES: list[str] = PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["sources"]
+EXAMPLES = ["examples/array-dsl/src", "examples/evaluator-backend/src"]
+PYTHONS = ["3.11", "3.13"]
 
 
 def requirements(group: str) -> tuple[str, ...]:
@@ -28,7 +30,9 @@ def lint(session: nox.Session) -> None:
 def typing(session: nox.Session) -> None:
     """Check the sources and the tools with strict mypy."""
     session.install(*requirements("typing"), *PROJECT["project"]["dependencies"])
-    session.run("mypy", *(session.posargs or [*SOURCES, "shared", "tools", "noxfile.py"]))
+    session.run(
+        "mypy", *(session.posargs or [*SOURCES, *EXAMPLES, "shared", "tools", "noxfile.py"])
+    )
 
 
 @nox.session
@@ -85,11 +89,22 @@ def upstream(session: nox.Session) -> None:
     session.run("python", "-m", "upstream", *session.posargs, env={"PYTHONPATH": "tools"})
 
 
-@nox.session
+@nox.session(python=PYTHONS)
 def packaging(session: nox.Session) -> None:
-    """Build every distribution, and install and try each in a clean environment."""
+    """Build every distribution, and install and try each set of them in a clean environment."""
     session.install(*requirements("packaging"))
-    session.run("pytest", "tests/packaging/test_installing.py", "-m", "packaging", *session.posargs)
+    tests = "tests/packaging" if session.python == PYTHONS[0] else "tests/packaging/test_matrix.py"
+    session.run("pytest", tests, "-m", "packaging", *session.posargs)
+
+
+@nox.session
+def docs(session: nox.Session) -> None:
+    """Build the manual into build/docs. A warning is an error."""
+    session.install(*requirements("docs"), *PROJECT["project"]["dependencies"])
+    # Docstrings need no native code, so nothing is built.
+    path = {"PYTHONPATH": ":".join(SOURCES)}
+    options = "--fail-on-warning", "--fresh-env", "--quiet"
+    session.run("sphinx-build", *options, "docs", "build/docs", env=path)
 
 
 @nox.session

@@ -6,7 +6,6 @@ prints the processor seconds of one cold compile, and the bytes by which it rais
 """
 
 import json
-import resource
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -55,6 +54,11 @@ def _compare(kind: str, target: str, settings: Settings) -> Result:
     return Result([each[0] for each in long], [each[0] for each in usual], label)
 
 
+def _peak_bytes() -> int:
+    """`getrusage` would start from the peak of the parent, which has loaded PyTorch."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) << 10
+
+
 def main(kind: str, target: str, parts: str) -> None:
     import naiad
     from naiad.compiler import ASTSource
@@ -65,7 +69,7 @@ def main(kind: str, target: str, parts: str) -> None:
     def usage_after(count: int) -> tuple[float, int]:
         source = ASTSource(kernel, {"p": "*fp32", "q": "*fp32", "n": "i32"}, {"PARTS": count})
         naiad.compile(source, parse_target(target))
-        return rivals.processor_seconds(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
+        return rivals.processor_seconds(), _peak_bytes()
 
     before, after = usage_after(1), usage_after(int(parts))
     print(json.dumps([after[0] - before[0], after[1] - before[1]]))

@@ -1,0 +1,38 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  nox:
+    name: ${{ matrix.session }} on ${{ matrix.python }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    strategy:
+      fail-fast: false
+      matrix:
+        session: [lint, typing, imports, docs, tests, cluster, libraries, packaging-3.11]
+        python: ["3.11"]
+        include:
+          - { session: tests, python: "3.13" }
+          - { session: packaging-3.13, python: "3.13" }
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - if: matrix.session == 'cluster'
+        run: sudo apt-get update && sudo apt-get install --yes redis-server
+      - run: pip install nox
+      - run: nox --error-on-missing-interpreters --session ${{ matrix.session }}
