@@ -33,6 +33,9 @@ def _stand_in(op, choice, b):
 def _edited(case, position, choice):
     function = clone(case.function)
     target = list(function.body.walk())[position]
+    combiners = [op.combiner for op in function.body.walk() if isinstance(op, ops.Combining)]
+    if any(target in combiner.walk() for combiner in combiners):
+        return None  # It might no longer be associative.
     if choice == "unmask":
         if not getattr(target, "mask", None):
             return None
