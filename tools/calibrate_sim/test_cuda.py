@@ -47,6 +47,19 @@ TILES = {
 LOADS = {f"SM75_{name.replace('?', 'LDSM')}": tiles for name, tiles in TILES.items()}
 STORES = {f"SM90_{name.replace('?', 'STSM')}": tiles for name, tiles in TILES.items()}
 
+#: The instruction, whether it is transposed, and the layout of shared memory.
+GROUP_PRODUCTS = [
+    *[
+        ("64x128x16_F32F16F16", major, layout)
+        for major in ("K", "MN")
+        for layout in ("INTER", "SW32", "SW64", "SW128")
+    ],
+    ("64x8x16_F16F16F16", "MN", "INTER"),
+    ("64x16x8_F32TF32TF32", "", "INTER"),
+    ("64x32x32_S32U8U8", "", "SW64"),
+    ("64x8x32_S32S8U8", "", "INTER"),
+]
+
 
 def nvcc(source, arch):
     program = distribution("nvidia-cuda-nvcc").locate_file("nvidia/cu13/bin/nvcc")
@@ -64,6 +77,19 @@ def fragments(tmp_path_factory):
     for macro, names in [("PRODUCT", PRODUCTS), ("LOAD", LOADS), ("STORE", STORES)]:
         lines += [f"{macro}({name})" for name in names]
     source = tmp_path_factory.mktemp("fragments") / "all.cu"
+    source.write_text("\n".join(lines))
+    return nvcc(source, "sm_90a")
+
+
+@pytest.fixture(scope="module")
+def warp_groups(tmp_path_factory):
+    lines = [f'#include "{KERNELS / "warp_groups.cu"}"']
+    for name, major, layout in GROUP_PRODUCTS:
+        op = f"MMA_{name}_SS" + (f"<Major::{major}, Major::{major}>" if major else "_TN")
+        op += "<>" * ("TF32" in name)
+        atom, columns = f"Layout_{major or 'K'}_{layout}_Atom", name.split("x")[1]
+        lines.append(f"PRODUCT(run_{name}_{major}_{layout}, {atom}, {columns}, {op})")
+    source = tmp_path_factory.mktemp("warp_groups") / "all.cu"
     source.write_text("\n".join(lines))
     return nvcc(source, "sm_90a")
 
@@ -92,6 +118,19 @@ def test_every_mma_shape(fragments, random, name):
     fragments.kernel(f"run_{name}").run(1, 32, *words, d)
     expected = b.astype(float).T @ a.astype(float) + c
     assert_array_equal(d.astype(f"u{c.itemsize}").view(d_type), expected)
+
+
+@pytest.mark.parametrize(("name", "major", "layout"), GROUP_PRODUCTS)
+def test_every_wgmma_layout(warp_groups, random, name, major, layout):
+    columns = int(name.split("x")[1])
+    c_type, *types = (TYPES[each] for each in re.findall(r"[A-Z]+\d+", name))
+    a, b = (
+        random.integers(-4, 5, (rows, 64)).astype(np.int8).astype(dtype)
+        for rows, dtype in zip((64, columns), types)
+    )
+    c = np.zeros((64, columns), c_type)
+    warp_groups.kernel(f"run_{name}_{major}_{layout}").run(1, 128, a, b, c)
+    assert_array_equal(c, a.astype(float) @ b.astype(float).T)
 
 
 @pytest.mark.parametrize(("name", "tiles"), [*LOADS.items(), *STORES.items()])

@@ -23,7 +23,10 @@ AsyncUnits::AsyncUnits(Program& program)
     has_bulk_copies_ |= instruction.form->kind == Kind::BulkStore;
   }
   for (WarpGroup& group : groups_) group.agent = new_agent();
-  for (WarpState& warp : warps_) warp.registers.resize(has_products_ ? program.code_.registers : 0);
+  for (WarpState& warp : warps_) {
+    warp.waiter = new_agent();
+    warp.registers.resize(has_products_ ? program.code_.registers : 0);
+  }
 }
 
 bool AsyncUnits::admit(const Step& step) {

@@ -93,6 +93,7 @@ class AsyncUnits {
   struct Mbarrier {
     struct Wait {
       Event event;
+      Time number = 0;     // among the warp's waits, while the phase that it saw begin lasts
       bool stale = false;  // it passed on a phase that the warp already knew to be over
     };
     Agent agent = 0;
@@ -100,6 +101,7 @@ class AsyncUnits {
     Time completed = 0, first = 0;  // phases so far, and those before it was last initialised
     std::int64_t count = 0, pending = 0, expected_bytes = 0, copied_bytes = 0;
     Times arrivals, released;
+    Times signalled;  // the waits that some arrival or copy has followed
     Event last_arrival, expectation;
     std::vector<Event> copies;  // of the current phase
     std::array<Wait, kMaxWarps> waits;
@@ -125,6 +127,8 @@ class AsyncUnits {
   };
   struct WarpState {
     Time started = 0, finished = 0, fences = 0;
+    Agent waiter = 0;  // counts its waits at mbarriers
+    Time waits = 0, waits_before_product = 0;
     std::deque<Time> groups;
     std::vector<RegisterUse> registers;
     std::int64_t register_limit = 0;
@@ -158,6 +162,7 @@ class AsyncUnits {
   void arrive(const Step& step, int lane);
   void arrive_after_copies(const Step& step, int lane);
   void test_barrier(const Step& step);
+  void require_seen(const Mbarrier& barrier) const;
   void complete_phase(Mbarrier& barrier);
 
   // bulk_copies.cpp

@@ -43,6 +43,7 @@ enum class Problem : std::uint8_t {
   WrongPhase,
   PhaseOverrun,
   EndlessPhase,
+  MissedPhase,
   ByteCount,
   BadBarrier,
   BadTensorMap,

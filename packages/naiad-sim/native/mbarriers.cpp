@@ -69,6 +69,8 @@ void AsyncUnits::initialise_barrier(const Step& step, int lane) {
 
 // Whatever counts towards a phase must be ordered after the end of the one before.
 void AsyncUnits::enter_phase(const Step& step, int lane, Mbarrier& barrier) {
+  for (const WarpState& warp : warps_)
+    barrier.signalled.raise(warp.waiter, step.warp.clock.knows(warp.waiter));
   if (barrier.completed > barrier.first && step.warp.clock.knows(barrier.agent) < barrier.completed)
     refuse(Problem::PhaseOverrun, step, lane, "", {barrier.last_arrival});
 }
@@ -139,7 +141,21 @@ void AsyncUnits::arrive_after_copies(const Step& step, int lane) {
   barrier.arrivals.join(step.warp.clock.release());
 }
 
+// A parity tells only two phases apart. So the current phase must not be able to end before a wait
+// for the last one has, or that wait may sleep through both.
+void AsyncUnits::require_seen(const Mbarrier& barrier) const {
+  for (std::size_t warp = 0; warp < warps_.size(); ++warp)
+    if (barrier.waits[warp].number > barrier.signalled.of(warps_[warp].waiter))
+      throw Finding{Problem::MissedPhase,
+                    program_.id_,
+                    barrier.waits[warp].event,
+                    {barrier.last_arrival},
+                    {}};
+}
+
 void AsyncUnits::complete_phase(Mbarrier& barrier) {
+  require_seen(barrier);
+  for (Mbarrier::Wait& wait : barrier.waits) wait.number = 0;
   barrier.arrivals.raise(barrier.agent, ++barrier.completed);
   barrier.released = std::exchange(barrier.arrivals, {});
   barrier.pending = barrier.count;
@@ -165,7 +181,10 @@ void AsyncUnits::test_barrier(const Step& step) {
       if (over) {
         bool stale = barrier.completed == barrier.first ||
                      warp.clock.knows(barrier.agent) >= barrier.completed;
-        barrier.waits[warp.index] = {event_of(step, lane), stale};
+        WarpState& state = warps_[warp.index];
+        warp.clock.learn(state.waiter, ++state.waits);
+        barrier.waits[warp.index] = {event_of(step, lane), state.waits, stale};
+        if (!stale && barrier.can_complete()) require_seen(barrier);
         warp.clock.learn(barrier.agent, barrier.completed);
         warp.clock.observed.join(barrier.released);
         if (step.form.acquire) warp.clock.acquire(barrier.released);

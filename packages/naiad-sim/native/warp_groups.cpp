@@ -212,6 +212,7 @@ void AsyncUnits::start_product(const Step& step) {
   }
   const bool accumulates = given[2];
   lend_registers(step, accumulates);
+  state.waits_before_product = state.waits;
 
   const Mark reading = mark(step, lane, group.agent, state.started);
   thread_local std::vector<double> a, b, sums;
@@ -268,6 +269,10 @@ void AsyncUnits::wait_products(const Step& step) {
   state.finished = awaited_product(step);
   while (state.groups.size() > std::size_t(step.instruction.immediate)) state.groups.pop_front();
   step.warp.clock.learn(group_of(step).agent, state.finished);
+  for (int member = 0; member < kGroupWarps; ++member) {
+    const WarpState& other = warps_[step.warp.index / kGroupWarps * kGroupWarps + member];
+    step.warp.clock.learn(other.waiter, other.waits_before_product);
+  }
 }
 
 // Sources: the registers that each thread is to have, and those that it starts with, if stated.

@@ -280,3 +280,17 @@ def test_an_mbarrier_orders_what_comes_before_the_arrivals(run, write, state):
     assert run(body, before=BEFORE) == [thread ^ 32 for thread in range(64)]
     with pytest.raises(sim.RaceError):
         run(body.replace("test_wait", "test_wait.relaxed.cta"), before=BEFORE)
+
+
+def test_a_phase_must_not_end_before_every_wait_for_the_last(run):
+    body = f"""
+        setp.eq.u32 %p1, %t, 32; @%p1 mbarrier.init.shared.b64 [bar], 1;
+        @%p1 mbarrier.arrive.shared.b64 _, [bar]; bar.sync 0;
+        {WAIT} BETWEEN
+        @%p1 mbarrier.arrive.shared.b64 _, [bar];
+        next: mbarrier.try_wait.parity.shared.b64 %p0, [bar], 1; @!%p0 bra next;
+        st.global.u32 [%y_t], 1;
+    """
+    assert run(body.replace("BETWEEN", "bar.sync 0;"), before=BEFORE) == [1] * 64
+    with pytest.raises(sim.BarrierError, match="may hang"):
+        run(body.replace("BETWEEN", ""), before=BEFORE)

@@ -159,6 +159,13 @@ _WORDINGS = {
         "waits",
         "check the parity of the wait, and the barrier's count",
     ),
+    "missed_phase": _Wording(
+        errors.BarrierError,
+        "a wait for an mbarrier may hang, since the next phase can end before it",
+        "waits",
+        "made the last arrival of the next phase",
+        "let every warp that waits arrive at a barrier before the next phase is signalled",
+    ),
     "byte_count": _Wording(
         errors.BarrierError, "an mbarrier {detail}", "set the count", "started a copy"
     ),
