@@ -98,16 +98,18 @@ def test_a_worker_that_cannot_start_is_reported_and_not_replaced(run_pool):
     assert "--no-such-option" in outcomes["start"].details
 
 
-def test_speeds_are_judged_against_triton(checks):
+def test_speeds_are_judged_against_each_target(checks):
     summary = checks("summary")
-    figures = {"work": "add", "target": 0.97, "Triton": 90e-6, "PyTorch": 120e-6}
+    targets = {"Triton": 0.97, "PyTorch": 1.1}
+    figures = {"work": "add", "targets": targets, "Triton": 90e-6, "PyTorch": 120e-6}
     outcomes = [
         summary.Outcome("test_speed.py::a", "passed", figures={**figures, "naiad": seconds})
         for seconds in (100e-6, 80e-6)
     ]
     report = summary.render(outcomes, simulated=False)
-    assert "| add | 100.0 | 90.0 (0.90 x) | 120.0 (1.20 x) | 0.97 x Triton: MISSED |" in report
-    assert "| add | 80.0 | 90.0 (1.12 x) | 120.0 (1.50 x) | 0.97 x Triton: met |" in report
+    assert "| add | 100.0 | 90.0 (0.90 x) | 120.0 (1.20 x) | 0.97 x Triton: MISSED; " in report
+    assert "| add | 80.0 | 90.0 (1.12 x) | 120.0 (1.50 x) | 0.97 x Triton: met; " in report
+    assert report.count("1.1 x PyTorch: met |") == 2
 
 
 @pytest.fixture
@@ -128,7 +130,8 @@ def python_without_naiad(tmp_path):
 
 @pytest.mark.timeout(900)
 def test_the_rehearsal_passes_with_naiad_uninstalled(python_without_naiad, tmp_path):
-    chosen = "test_driver or test_speed or uint8_codes or test_histogram"
+    speeds = "(test_speed and not h100) or bfloat16_persistent_matmul_specialised_4096"
+    chosen = f"test_driver or {speeds} or uint8_codes or test_histogram"
     command = [python_without_naiad, TOOLS / "gpu_check.py", "--simulate", "-k", chosen]
     command += ["--workers", "1", "--minutes", "14", "--output", tmp_path]
     run = subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, check=False)
@@ -138,4 +141,4 @@ def test_the_rehearsal_passes_with_naiad_uninstalled(python_without_naiad, tmp_p
     assert "| differential | 1 | 0 | 0 | 0 | 0 | 0 |" in run.stdout
     assert "| matmul 256 x 256 x 512 |" in (tmp_path / "summary.md").read_text()
     outcomes = map(json.loads, (tmp_path / "results.jsonl").read_text().split("\n")[1:])
-    assert len([outcome for outcome in outcomes if "test_speed" in outcome["test"]]) == 7
+    assert len([outcome for outcome in outcomes if "test_speed" in outcome["test"]]) == 8

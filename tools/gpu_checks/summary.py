@@ -16,7 +16,7 @@ class Outcome:
     test: str
     status: str
     details: str = ""
-    #: What the test recorded. A benchmark gives "work", each rival's seconds, and maybe "target".
+    #: What the test recorded. A benchmark gives "work", each rival's seconds, and "targets".
     figures: dict[str, Any] = field(default_factory=dict)
 
 
@@ -75,17 +75,17 @@ def _counts(outcomes: list[Outcome]) -> str:
 def _speeds(outcomes: list[Outcome], simulated: bool) -> str:
     rows = []
     for figures in (outcome.figures for outcome in outcomes if "naiad" in outcome.figures):
-        ours, target = figures["naiad"], figures.get("target")
+        ours = figures["naiad"]
         cells = [figures["work"], f"{1e6 * ours:.1f}"]
         for rival in ("Triton", "PyTorch"):
             theirs = figures.get(rival)
             cells.append(f"{1e6 * theirs:.1f} ({theirs / ours:.2f} x)" if theirs else "-")
-        verdict = "-"
-        if target and "Triton" in figures:
-            verdict = (
-                f"{target} x Triton: {'met' if figures['Triton'] / ours >= target else 'MISSED'}"
-            )
-        rows.append([*cells, verdict])
+        verdicts = [
+            f"{target} x {rival}: {'met' if figures[rival] / ours >= target else 'MISSED'}"
+            for rival, target in figures.get("targets", {}).items()
+            if rival in figures and not simulated
+        ]
+        rows.append([*cells, "; ".join(verdicts) or "-"])
     if not rows:
         return ""
     note = "Median µs, and naiad's speed over the rival's. PyTorch's matmul is cuBLAS."

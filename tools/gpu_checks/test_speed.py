@@ -1,6 +1,7 @@
 # mypy: ignore-errors
 """Speed beside Triton on the same source, and beside PyTorch. A wrong result is not timed."""
 
+import re
 import statistics
 import time
 from functools import partial
@@ -10,6 +11,7 @@ import torch
 
 from bench.nvidia.workloads import WORKLOADS
 from bench.rivals import tutorial
+from gpu_checks.hopper_work import HOPPER_WORK, Work
 
 _ROUNDS, _CALLS_A_ROUND, _LAUNCHES_A_ROUND = 7, 10, 500
 _FLUSHED_BYTES = 256 << 20
@@ -68,7 +70,7 @@ def test_host_time_of_a_launch(device, record_property):
         return lambda: kernel[(1,)](x, y, out, 1024, BLOCK=1024)
 
     record_property("work", "host time of a launch")
-    record_property("target", _LAUNCH_TARGET)
+    record_property("targets", {"Triton": _LAUNCH_TARGET})
     makers = {
         "naiad": partial(launcher, "naiad"),
         "PyTorch": lambda: lambda: torch.add(x, y, out=out),
@@ -77,23 +79,37 @@ def test_host_time_of_a_launch(device, record_property):
     race(makers, partial(host_seconds, count=_LAUNCHES_A_ROUND), device, record_property)
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
-def test_speed(name, device, record_property):
-    workload = WORKLOADS[name]
+def compare(work, device, record):
+    workload = work.workload
     size = workload.gpu_size if device == "cuda" else workload.simulated_size
     inputs = workload.random_inputs(size, device)
 
     def checked(compiler):
-        call = partial(workload.launcher(compiler), *inputs)
+        call = partial(work.launcher(compiler), *inputs)
         workload.check(call(), inputs)
         return call
 
-    record_property("work", f"{name} {' x '.join(map(str, size))}")
-    if workload.is_memory_bound:
-        record_property("target", _MEMORY_BOUND_TARGET)
+    record("work", f"{workload.name} {' x '.join(map(str, size))}")
+    record("targets", work.targets)
     makers = {
         "naiad": partial(checked, "naiad"),
         "PyTorch": partial(workload.with_pytorch, *inputs),
         "Triton": partial(checked, "triton"),
     }
-    race(makers, gpu_seconds, device, record_property)
+    race(makers, gpu_seconds, device, record)
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_speed(name, device, record_property):
+    targets = {"Triton": _MEMORY_BOUND_TARGET} if WORKLOADS[name].is_memory_bound else {}
+    compare(Work(WORKLOADS[name], targets), device, record_property)
+
+
+def name_of(work):
+    return re.sub(r"\W+", "_", f"{work.workload.name} {work.workload.gpu_size[-1]}")
+
+
+@pytest.mark.hopper
+@pytest.mark.parametrize("work", HOPPER_WORK, ids=name_of)
+def test_on_an_h100(work, device, record_property):
+    compare(work, device, record_property)

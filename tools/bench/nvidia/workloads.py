@@ -76,8 +76,8 @@ class Workload:
         """Compare with PyTorch in the next wider type, relative to the largest exact value."""
         import torch
 
-        is_half = inputs[0].dtype == torch.float16
-        wider, share = (torch.float32, 2**-9) if is_half else (torch.float64, 1e-5)
+        halves = {torch.float16: (torch.float32, 2**-9), torch.bfloat16: (torch.float32, 2**-7)}
+        wider, share = halves.get(inputs[0].dtype, (torch.float64, 1e-5))
         exact = self.with_pytorch(*(tensor.to(wider) for tensor in inputs))()
         for got, want in zip(_as_tuple(results), _as_tuple(exact)):
             allowed = share * want.abs().max().item()
