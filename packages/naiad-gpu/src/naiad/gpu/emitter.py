@@ -42,10 +42,14 @@ class WordEmitter(Emitter):
             return [self.cast("bitcast", element, f"i{width}") for element in elements]
         groups = (elements[start : start + count] for start in range(0, len(elements), count))
         return [
-            self._unpacked.get(tuple([element.name for element in group]))
-            or self.reinterpret(self.pack(group), f"i{width * count}")
+            self._unpacked.get(tuple([element.name for element in group])) or self.join(group)
             for group in groups
         ]
+
+    def join(self, elements: Sequence[Reg]) -> Reg:
+        """One integer with the bits of all `elements`, the first lowest."""
+        width = bits_of(elements[0].scalar) * len(elements)
+        return self.reinterpret(self.pack(elements), f"i{width}")
 
     def from_words(self, words: Sequence[Reg], scalar: str) -> list[Reg]:
         """The inverse of `to_words`."""

@@ -59,6 +59,18 @@ class MatrixMove(NamedTuple):
     most: int
 
 
+class ColumnLoad(NamedTuple):
+    """An instruction with which each lane names a short row of `size` bytes, and gets a column.
+
+    In each `group` of lanes, the low bits of a reader's number select within the row. Its other
+    bits, and then those of the element that it gets, give the number of the lane that named it.
+    """
+
+    element_bytes: int
+    size: int
+    group: int
+
+
 class Window(NamedTuple):
     """A base address that all threads share. Unless `live` holds, no thread is enabled."""
 
@@ -76,13 +88,12 @@ class Address(NamedTuple):
 class Staging(NamedTuple):
     """How a chip that lacks `copy` to any address fills its rings. See `passes.staging`."""
 
-    transposes: bool
+    #: Whether threads transpose what they load. With None they do unless a matrix load can.
+    transposes: bool | None
     #: What a lane moves in a direct copy. Zero if there are none.
     direct_bytes: int
-    #: The sizes of element that are copied directly even if a dot reads them across their rows.
-    direct_crosswise: tuple[int, ...]
-    #: The bytes of all banks.
-    line_bytes: int
+    #: Whether a copy is direct even if a dot must then read it element by element.
+    always_direct: bool
     #: Whether warps take turns. With None they do if they can be staggered.
     alternates: bool | None
 
@@ -105,9 +116,13 @@ class Isa(ABC):
     least_copy_bytes: int
     matrix_loads: tuple[MatrixMove, ...] = ()
     matrix_stores: tuple[MatrixMove, ...] = ()
+    column_load: ColumnLoad | None = None
     group_products: GroupProducts | None = None
     bulk_copies: BulkCopies | None = None
     roles: Roles | None = None
+    emitter: type[WordEmitter] = WordEmitter
+    #: The bytes that all banks of shared memory together serve in one cycle.
+    line_bytes: int = 128
     staging: Staging | None = None
     #: Whether some accesses take a `Window`, and whether a small tensor's need no proven range.
     has_windows: bool = False
@@ -189,6 +204,12 @@ class Isa(ABC):
     def shuffle_xor(self, e: WordEmitter, word: Reg, flip: int) -> Reg:
         """The `i32` of the lane whose number differs by the bits of `flip`."""
 
+    def reduce_registers(
+        self, e: WordEmitter, kind: ops.BinaryKind, element: Element, values: Regs
+    ) -> Reg | None:
+        """Combine a thread's own values, if there is a better way than a tree of pairs."""
+        return None
+
     def reduce_warp(
         self, e: WordEmitter, kind: ops.BinaryKind, element: Element, value: Reg
     ) -> Reg | None:
@@ -254,6 +275,10 @@ class Isa(ABC):
     def load_shared(
         self, e: WordEmitter, at: Address, types: Sequence[str], move: MatrixMove | None = None
     ) -> Regs: ...
+
+    def load_column(self, e: WordEmitter, at: Address) -> Regs:
+        """The words that `column_load` gives."""
+        raise NotImplementedError
 
     @abstractmethod
     def store_shared(

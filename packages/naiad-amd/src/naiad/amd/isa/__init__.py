@@ -11,10 +11,20 @@ from naiad.amd.compiler import HIPOptions
 from naiad.amd.isa import arithmetic, atomics, functions, lanes, memory, services
 from naiad.amd.isa.intrinsics import CONSTANT, LOCAL, compute, first_lane, perform, pointer
 from naiad.amd.isa.matrices import FP8, Multiplier
+from naiad.amd.isa.packing import PermutingEmitter
 from naiad.gpu import ops as gpu
 from naiad.gpu.assembly import inline_assembly
 from naiad.gpu.emitter import WordEmitter
-from naiad.gpu.isa import Address, Isa, MatrixInstruction, MatrixMove, Native, Regs, Staging
+from naiad.gpu.isa import (
+    Address,
+    ColumnLoad,
+    Isa,
+    MatrixInstruction,
+    MatrixMove,
+    Native,
+    Regs,
+    Staging,
+)
 from naiad.gpu.lowering.exchanges import COMMUTATIVE
 from naiad.ir import Element, Location, Number, Op, ops
 from naiad.ir.errors import CompilationError
@@ -54,6 +64,7 @@ class Amd(Isa):
 
     least_copy_bytes = 4
     registers = 256
+    emitter = PermutingEmitter
 
     def __init__(
         self, chip: Architecture, options: HIPOptions, warps: int, has_several_dots: bool
@@ -63,6 +74,10 @@ class Amd(Isa):
         self.has_windows = options.use_buffer_ops
         self.trusts_small_tensors = not options.buffer_ops_analyze_small_tensor_range
         self.staging = _staging(chip, options)
+        if chip.family == "cdna4":
+            self.line_bytes, self.column_load = 256, ColumnLoad(element_bytes=2, size=8, group=16)
+        self._copies_directly = self.staging.direct_bytes > 0
+        self._pairs_singles = chip.is_cdna and not options.scalarize_packed_fops
         self.messages: list[Message] = []
         size, kpack = options.matrix_instr_nonkdim, options.kpack
         self._multiplier = Multiplier(chip, size, kpack, warps, has_several_dots)
@@ -153,8 +168,7 @@ class Amd(Isa):
             case ops.Binary(kind="rem") if op.lhs.element.is_float:
                 assert isinstance(op.lhs.element, Number)
                 return arithmetic.exact_remainder(op.lhs.element, self.features)
-        pairs_singles = self.chip.is_cdna and not self.options.scalarize_packed_fops
-        return arithmetic.paired(op, self.features, pairs_singles)
+        return arithmetic.paired(op, self.features, self._pairs_singles)
 
     def inline_assembly(
         self, e: WordEmitter, op: ops.InlineAsm, packs: Sequence[Regs]
@@ -180,6 +194,11 @@ class Amd(Isa):
 
     def shuffle_xor(self, e: WordEmitter, word: Reg, flip: int) -> Reg:
         return lanes.shuffle_xor(e, self.chip, word, flip, self.thread_id(e))
+
+    def reduce_registers(
+        self, e: WordEmitter, kind: ops.BinaryKind, element: Element, values: Regs
+    ) -> Reg | None:
+        return arithmetic.reduce(e, kind, element, values, self.features, self._pairs_singles)
 
     def reduce_warp(
         self, e: WordEmitter, kind: ops.BinaryKind, element: Element, value: Reg
@@ -236,7 +255,10 @@ class Amd(Isa):
     def load_shared(
         self, e: WordEmitter, at: Address, types: Sequence[str], move: MatrixMove | None = None
     ) -> Regs:
-        return memory.load_shared(e, at, types, bool(self.staging and self.staging.direct_bytes))
+        return memory.load_shared(e, at, types, self._copies_directly)
+
+    def load_column(self, e: WordEmitter, at: Address) -> Regs:
+        return memory.load_column(e, at, self._copies_directly)
 
     def store_shared(
         self,
@@ -273,7 +295,7 @@ class Amd(Isa):
 
     def wait(self, e: WordEmitter, pending: int) -> None:
         """LLVM waits for loads into registers, and at a barrier for all direct copies anyway."""
-        if self.staging and self.staging.direct_bytes:
+        if self._copies_directly:
             perform(e, "s.waitcnt", _NO_LOADS_PENDING)
 
 
@@ -281,9 +303,8 @@ def _staging(chip: Architecture, options: HIPOptions) -> Staging:
     is_cdna4, is_direct = chip.family == "cdna4", options.use_async_copy
     direct_bytes = 16 if is_cdna4 else 4 if chip.is_cdna else 0
     return Staging(
-        transposes=options.use_in_thread_transpose is not False,
+        transposes=options.use_in_thread_transpose,
         direct_bytes=direct_bytes if is_direct or (is_direct is None and is_cdna4) else 0,
-        direct_crosswise=(1, 2, 4, 8) if is_direct else (),
-        line_bytes=256 if is_cdna4 else 128,
+        always_direct=bool(is_direct),
         alternates=options.use_block_pingpong if chip.is_cdna else False,
     )

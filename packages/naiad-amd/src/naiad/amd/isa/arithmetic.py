@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from naiad.amd.isa.intrinsics import FALSE, TRUE, compute
 from naiad.gpu.emitter import WordEmitter
@@ -10,13 +12,14 @@ from naiad.gpu.isa import Native, Regs
 from naiad.ir import Element, Number, Op, ops
 from naiad.ir.types import bf16, f16, f32
 from naiad.llvm import formats
-from naiad.llvm.arithmetic import lower_elementwise
+from naiad.llvm.arithmetic import binary, lower_elementwise
 from naiad.llvm.emitter import Reg, poison
 from naiad.llvm.expressions import Expr
 from naiad.llvm.features import Features
 from naiad.llvm.mathlib.residuals import remainder
 
 _PAIRED = ("add", "sub", "mul")
+_LARGEST = {Number.f8e4nv: 448, Number.f8e4b8: 240, Number.f8e5: 57344, Number.f8e5b16: 57344}
 
 
 def paired(op: Op, features: Features, pairs_singles: bool) -> Native | None:
@@ -37,6 +40,28 @@ def paired(op: Op, features: Features, pairs_singles: bool) -> Native | None:
         )
 
     return Native(2, emit)
+
+
+def reduce(
+    e: WordEmitter,
+    kind: ops.BinaryKind,
+    element: Element,
+    values: Regs,
+    features: Features,
+    pairs_singles: bool,
+) -> Reg | None:
+    """One instruction takes the least or greatest of three values, or adds two pairs."""
+    combine = partial(binary, e, kind, element, features=features)
+    is_paired = kind == "add" and element is f32 and pairs_singles
+    if not is_paired and (kind not in ("min", "max") or element.bits != 32):
+        return None
+    terms, arity = list(values), 2 if is_paired else 3
+    if is_paired:
+        terms = [e.gather(values[start : start + 2]) for start in range(0, len(values), 2)]
+    while len(terms) > 1:
+        groups = (terms[start : start + arity] for start in range(0, len(terms), arity))
+        terms = [functools.reduce(combine, group) for group in groups]
+    return functools.reduce(combine, e.scatter(terms[0]))
 
 
 def exact_remainder(number: Number, features: Features) -> Native:
@@ -61,7 +86,7 @@ def cast(op: ops.Cast, features: Features, fp8: dict[Element, str]) -> Native | 
     def to_bytes(e: WordEmitter, operands: Sequence[Regs]) -> Regs:
         wide = (Expr(e, formats.convert(e, x, source, f32, "rtne", features)) for x in operands[0])
         # The instruction does not saturate.
-        values = [x.at_least(-to.highest).at_most(to.highest).reg for x in wide]
+        values = [x.at_least(-_LARGEST[to]).at_most(_LARGEST[to]).reg for x in wide]
         name = f"cvt.pk.{fp8[to]}.f32"
         word = compute(e, name, "i32", *values[:2], poison("i32"), FALSE)
         return e.from_words([compute(e, name, "i32", *values[2:], word, TRUE)], "i8")

@@ -127,6 +127,12 @@ def load_shared(e: WordEmitter, at: Address, types: Sequence[str], beside_copies
     return e.scatter(e.effect(types[0], len(types), text))
 
 
+def load_column(e: WordEmitter, at: Address, beside_copies: bool) -> Regs:
+    source, marks = pointer(e, LOCAL, at.base, at.offset), read_marks(e, beside_copies)
+    column = fetch(e, "ds.read.tr16.b64.v4i16", "i16", source, lanes=4, marks=marks)
+    return e.scatter(e.reinterpret(column, "i32"))
+
+
 def read_marks(e: WordEmitter, beside_copies: bool) -> str:
     if beside_copies:
         e.declarations["scopes"] = _SCOPE_NODES

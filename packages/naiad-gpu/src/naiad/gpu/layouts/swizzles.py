@@ -12,11 +12,11 @@ from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
-from naiad.gpu.isa import VECTOR_BYTES, MatrixMove
+from naiad.gpu.isa import VECTOR_BYTES, ColumnLoad, MatrixMove
 from naiad.gpu.layouts.linear import apply, bits, log2, rank, span, union
 
 WORD_BYTES = 4
-#: The bytes that all banks together serve in one cycle.
+#: The bytes that all banks together serve in one cycle, on most chips.
 LINE_BYTES = 128
 
 Bits = tuple[int, ...]
@@ -31,6 +31,10 @@ class Visit(NamedTuple):
     matrix_moves: tuple[MatrixMove, ...] = ()
     #: Bits that must be straight, because the source of a copy has them in this order.
     copied: Bits | None = None
+    column_load: ColumnLoad | None = None
+    line_bytes: int = LINE_BYTES
+    #: How often it is made, each time for another part of the buffer.
+    times: int = 1
 
 
 class Transfer(NamedTuple):
@@ -44,11 +48,13 @@ class Transfer(NamedTuple):
     #: The bytes at each address.
     width: int
     matrix_move: MatrixMove | None = None
+    is_column_load: bool = False
+    line_bytes: int = LINE_BYTES
 
     @property
     def phase(self) -> Bits:
         """The lanes that are served together."""
-        return self.lanes[: log2(LINE_BYTES // max(self.width, WORD_BYTES))]
+        return self.lanes[: log2(self.line_bytes // max(self.width, WORD_BYTES))]
 
 
 def straight_bits(swizzle: Sequence[int], element_bytes: int) -> Bits:
@@ -79,7 +85,13 @@ def plan_transfer(visit: Visit, straight: Bits, element_bytes: int) -> Transfer:
             if row == straight and len(inner) > len(best.inner):
                 lanes = (rows + matrices + (0,) * len(visit.lanes))[: len(visit.lanes)]
                 best = Transfer(inner, rest(inner), lanes, VECTOR_BYTES, move)
-    return best
+    if (load := visit.column_load) and load.element_bytes == element_bytes:
+        count, group = log2(load.size // element_bytes), log2(load.group)
+        inner, row = visit.registers[:count], visit.lanes[:count]
+        if row == straight[:count] and len(best.inner) < len(inner) == count:
+            lanes = visit.lanes[count:group] + inner + visit.lanes[group:]
+            best = Transfer(inner, rest(inner), lanes, load.size, is_column_load=True)
+    return best._replace(line_bytes=visit.line_bytes)
 
 
 def _matrix_rows(
@@ -102,7 +114,7 @@ def _matrix_rows(
 def conflicts(transfer: Transfer, swizzle: Sequence[int]) -> int:
     """How many cycles each phase of an instruction takes."""
     words = [apply(swizzle, lane) // WORD_BYTES for lane in transfer.phase]
-    return 1 << rank(words) - rank(word % (LINE_BYTES // WORD_BYTES) for word in words)
+    return 1 << rank(words) - rank(word % (transfer.line_bytes // WORD_BYTES) for word in words)
 
 
 @lru_cache(maxsize=1024)
@@ -113,7 +125,8 @@ def choose_swizzle(size: int, element_bytes: int, visits: tuple[Visit, ...]) -> 
     for straight in dict.fromkeys(_candidates(size, element_bytes, visits, required)):
         transfers = [plan_transfer(visit, straight, element_bytes) for visit in visits]
         swizzle = _spread_over_banks(size, element_bytes, straight, transfers)
-        cost = sum(_cost(transfer, swizzle, element_bytes) for transfer in transfers)
+        costs = (_cost(transfer, swizzle, element_bytes) for transfer in transfers)
+        cost = sum(each * visit.times for each, visit in zip(costs, visits, strict=True))
         if best is None or cost < best[0]:
             best = cost, swizzle
     assert best
@@ -140,6 +153,7 @@ def _candidates(
     wishes: list[Sequence[int]] = [bits(size - 1), everywhere]
     for visit in visits:
         wishes += [visit.registers, [*everywhere, *visit.registers], [*everywhere, *visit.lanes]]
+        wishes += [visit.lanes] if visit.column_load else []
         for move in visit.matrix_moves:
             if found := _matrix_rows(move, visit, (), element_bytes):
                 wishes.append(found[1])
@@ -157,7 +171,8 @@ def _spread_over_banks(
     """
     unit = element_bytes << len(straight)
     others = bits(size - 1 & ~union(straight))
-    bank_count = min(LINE_BYTES // unit, 1 << len(others))
+    line_bytes = max((transfer.line_bytes for transfer in transfers), default=LINE_BYTES)
+    bank_count = min(line_bytes // unit, 1 << len(others))
     phases = [[bit for bit in transfer.phase if bit in others] for transfer in transfers]
     banks: dict[int, int] = {}
     for bit in dict.fromkeys(bit for phase in phases for bit in phase):

@@ -15,12 +15,13 @@ from naiad.ir import Op, Value, ops
 
 
 def reading(isa: Isa, layout: Layout, registers: tuple[int, ...]) -> Visit:
-    return Visit(layout.lanes, registers, isa.matrix_loads)
+    return Visit(layout.lanes, registers, isa.matrix_loads, None, isa.column_load, isa.line_bytes)
 
 
 def writing(isa: Isa, layout: Layout, registers: tuple[int, ...]) -> Visit:
     """Only owners write, and a matrix store cannot leave threads out."""
-    return Visit(layout.lanes, registers, () if layout.copies else isa.matrix_stores)
+    moves = () if layout.copies else isa.matrix_stores
+    return Visit(layout.lanes, registers, moves, line_bytes=isa.line_bytes)
 
 
 def copying(copy: gpu.Copy, layout: Layout) -> Visit:
@@ -55,4 +56,5 @@ def visits_of(op: Op, isa: Isa, threads: Threads) -> Iterator[tuple[Value, Visit
         parts = zip(product.operand_layouts(result), product.step_registers(result), strict=True)
         for operand, (layout, registers) in zip((op.a, op.b), parts, strict=True):
             if gpu.buffer_of(operand):
-                yield operand, reading(isa, layout, registers)
+                steps = product.k >> len(product.step)
+                yield operand, reading(isa, layout, registers)._replace(times=max(steps, 1))

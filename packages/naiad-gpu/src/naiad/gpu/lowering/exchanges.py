@@ -82,6 +82,9 @@ def _fold(t: Thread, op: gpu.Fold) -> list[Tile]:
     for start in t.registers(first, ~op.bits):
         # A tree is as short as a chain, and its steps overlap.
         terms = [[tile[start | key] for tile in tiles] for key in within]
+        if (kind := op.simple_kind) and len(terms) > 2:
+            total = t.isa.reduce_registers(t.e, kind, first.element, [term[0] for term in terms])
+            terms = [[total]] if total else terms
         while len(terms) > 1:
             terms = [
                 t.call(op.combiner, a + b) for a, b in zip(terms[::2], terms[1::2], strict=True)

@@ -45,7 +45,7 @@ def _window(t: Thread, op: gpu.Window) -> Tile:
 @lowers(gpu.Load, gpu.AtomicLoad)
 def _load(t: Thread, op: gpu.Load | gpu.AtomicLoad) -> Tile:
     e, result = t.e, Tile()
-    other = t.tiles[op.other] if isinstance(op, gpu.Load) and op.other and op.mask else None
+    other = t.tiles[op.other] if isinstance(op, gpu.Load) and op.other else None
     owner = t.owns(t.layout(op.pointer)) if gpu.runs_in_owners(op) else None
     for keys, address, enabled in vectors(t, op, owner):
         if other:

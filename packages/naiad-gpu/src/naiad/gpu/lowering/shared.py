@@ -53,12 +53,15 @@ def read(
     if fixed & union(straight):
         # Vectors start at aligned addresses, so none may cover a bit that is fixed.
         straight = straight[: next(k for k, bit in enumerate(straight) if bit & fixed)]
-        visit = visit._replace(matrix_moves=())
+        visit = visit._replace(matrix_moves=(), column_load=None)
     transfer = plan_transfer(visit, straight, element.bytes)
     address, inner = addresses(t, view, transfer.lanes + layout.warps), span(transfer.inner)
     types, tile = word_types(element.bytes, len(inner)), Tile()
     for first in span(transfer.outer):
-        words = t.isa.load_shared(t.e, address(first ^ fixed), types, transfer.matrix_move)
+        if transfer.is_column_load:
+            words = t.isa.load_column(t.e, address(first ^ fixed))
+        else:
+            words = t.isa.load_shared(t.e, address(first ^ fixed), types, transfer.matrix_move)
         elements = t.e.from_words(words, scalar_type(element))
         tile.update(zip([first | key for key in inner], elements, strict=True))
     return tile

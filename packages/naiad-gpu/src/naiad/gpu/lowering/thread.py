@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TypeVar
 
 from naiad.gpu import async_ops
 from naiad.gpu import ops as gpu
-from naiad.gpu.emitter import WordEmitter
 from naiad.gpu.isa import Isa, Regs
 from naiad.gpu.layouts.linear import bits, log2, span, union
 from naiad.gpu.layouts.registers import Layout, Threads
@@ -48,7 +47,7 @@ class View(NamedTuple):
 
 class Thread:
     def __init__(self, function: Function, isa: Isa, warps: int, line_info: bool) -> None:
-        self.e, self.isa = WordEmitter(), isa
+        self.e, self.isa = isa.emitter(), isa
         self.threads = Threads(log2(isa.warp_size), log2(warps))
         self.lines = LineTable(function, line_info)
         self.e.annotation = self.lines.annotation(function.location)

@@ -69,7 +69,10 @@ class LayoutBuilder(Builder):
         if self.stays_in_warps(value.type, source, layout, flip):
             return self.place(gpu.Exchange(value, flip), layout)[0]
         common = source.registers(size) & layout.registers(size) & ~flip
-        if size * value.element.bytes <= _SCRATCH_BYTES or not common:
+        is_large = size * value.element.bytes > _SCRATCH_BYTES
+        if is_large and not common and not flip and (between := _halfway(source, layout, size)):
+            return self.convert(self.convert(value, between), layout)
+        if not is_large or not common:
             return self.read(self.stage(value), layout, flip)
         return self._convert_halves(value, layout, flip, bits(common)[-1])
 
@@ -86,3 +89,11 @@ class LayoutBuilder(Builder):
         first, second = (self.reshaped(half, (size // (2 * bit), 1, bit)) for half in halves)
         (joined,) = self.place(ops.Concat(first, second, 1), layout)
         return self.reshaped(joined, value.shape)
+
+
+def _halfway(source: Layout, target: Layout, size: int) -> Layout | None:
+    """A layout that has register bits in common with both, which have none with each other."""
+    own, wanted = bits(source.registers(size)), bits(target.registers(size))
+    count = min(len(own), len(wanted)) // 2
+    swaps = dict(zip(own[::-1][:count], wanted[::-1], strict=False))
+    return target.mapped([swaps.get(bit, bit) for bit in bits(size - 1)]) if swaps else None

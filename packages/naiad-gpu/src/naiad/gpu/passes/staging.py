@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from naiad.gpu import ops as gpu
 from naiad.gpu.isa import VECTOR_BYTES, Isa
@@ -21,28 +22,49 @@ from naiad.gpu.layouts.registers import Threads, laid_out
 from naiad.gpu.passes.building import positions, remade, uses, with_number
 from naiad.gpu.passes.sampling import is_computable, sample
 from naiad.ir import Builder, Function, Op, Region, Value, ops
+from naiad.ir.cloning import clone_op
 from naiad.ir.remarks import describe
 from naiad.ir.rewriting import rewrite
+
+#: The bytes of the largest tile that gets a second ring, so that dots can read it both ways.
+_MOST_TWINNED = 8 << 10
+
+
+class _Reader(NamedTuple):
+    dot: ops.Dot
+    side: str
+    #: The axis of the loaded tile that is the dot's inner one.
+    axis: int
 
 
 def plan_copies(function: Function, isa: Isa, threads: Threads) -> None:
     """Mark the loads of dots' operands that are direct, or are transposed on their way."""
     if not (staging := isa.staging):
         return
-    inner_axes: dict[gpu.Load, set[int]] = defaultdict(set)
+    readers: dict[gpu.Load, list[_Reader]] = defaultdict(list)
     for op in function.body.walk():
         if type(op) is ops.Dot and isa.matrix_instruction(op):
             rank = len(op.a.shape)
-            for operand, axis in ((op.a, rank - 1), (op.b, rank - 2)):
-                for load, inner in _loads_of(operand, axis):
-                    inner_axes[load].add(inner)
-    for load, axes in inner_axes.items():
-        suits_readers = axes == {load.axis} or load.element_bytes in staging.direct_crosswise
-        if suits_readers and _can_be_direct(load, staging.direct_bytes, threads):
+            for side, axis in (("a", rank - 1), ("b", rank - 2)):
+                for load, inner in _loads_of(getattr(op, side), axis):
+                    readers[load].append(_Reader(op, side, inner))
+    twins: dict[Op, list[_Reader]] = {}
+    for load, found in readers.items():
+        crossing = [reader for reader in found if reader.axis != load.axis]
+        has_columns = bool(isa.column_load and isa.column_load.element_bytes == load.element_bytes)
+        transposes = not has_columns if staging.transposes is None else staging.transposes
+        is_readable = not crossing or (has_columns and not transposes) or staging.always_direct
+        if is_readable and _can_be_direct(load, staging.direct_bytes, threads):
             load.direct = True
-        elif staging.transposes and load.axis not in axes and load.vector > 1:
-            load.across = min(axes)
+        elif transposes and crossing and load.vector > 1:
+            if len(crossing) < len(found):
+                if load.result.type.size * load.element_bytes > _MOST_TWINNED:
+                    continue
+                twins[load] = crossing
+            load.across = crossing[0].axis
             describe(load, "transposed in registers")
+    if twins:
+        _add_twins(function, twins)
 
 
 def _loads_of(value: Value, axis: int) -> Iterator[tuple[gpu.Load, int]]:
@@ -53,6 +75,26 @@ def _loads_of(value: Value, axis: int) -> Iterator[tuple[gpu.Load, int]]:
         yield from _loads_of(op.source, op.order[axis])
     elif type(op) is ops.Cast:
         yield from _loads_of(op.source, axis)
+
+
+def _add_twins(function: Function, twins: dict[Op, list[_Reader]]) -> None:
+    """Give the readers their own copy of a load, and so their own ring."""
+    copies: dict[Value, Value] = {}
+
+    def repeat(b: Builder, value: Value) -> Value:
+        if value in copies:
+            return copies[value]
+        assert value.producer
+        source = value.producer.operands[0]
+        return b.emit(clone_op(value.producer, {source: repeat(b, source)}))
+
+    def rule(op: Op, b: Builder) -> None:
+        if op in twins:
+            b.region.ops.append(clone_op(op, copies))
+        for reader in (reader for found in twins.values() for reader in found if reader.dot is op):
+            setattr(op, reader.side, repeat(b, getattr(op, reader.side)))
+
+    rewrite(function.body, rule)
 
 
 def _can_be_direct(load: gpu.Load, size: int, threads: Threads) -> bool:
@@ -74,7 +116,7 @@ def swizzle_sources(function: Function, isa: Isa) -> None:
         ring, shape, axis = gpu.buffer_of(op.view), op.pointer.shape, op.axis
         assert ring and staging
         # Over GF(2), each row bit that leaves the line of banks is added to a bit of the column.
-        line = staging.line_bytes // op.element_bytes
+        line = isa.line_bytes // op.element_bytes
         columns = bits(min(shape[axis], line) - 1)[log2(VECTOR_BYTES // op.element_bytes) :]
         rows = bits(shape[1 - axis] - 1)[log2(max(line // shape[axis], 1)) :]
         flips = dict(zip(rows, reversed(columns), strict=False))
@@ -102,22 +144,37 @@ def stage_in_registers(function: Function, isa: Isa, threads: Threads) -> None:
     """Split each copy that is not direct into a load, and a write as late as it may be."""
     if not isa.staging:
         return
+    waits = (op for op in function.body.walk() if type(op) is gpu.Wait)
+    rings = {ring.producer for wait in waits for ring in wait.rings}
     for region in _regions(function):
-        pending, region.ops = region.ops, []
-        b, writes = Builder(region), Builder(Region())
-        is_trip = bool(pending) and _opens_trip(pending)
-        for op in pending:
-            b.location = writes.location = op.location
-            if type(op) is gpu.Copy and not op.direct:
-                tile = b.emit(remade(op, gpu.Load))
+        _stage(region, rings, threads)
+
+
+def _stage(region: Region, rings: set[Op | None], threads: Threads) -> None:
+    """A trip writes at its end, and a prologue just before its loop.
+
+    Until then the memory of the prologue's rings can serve to convert other tiles.
+    """
+    refilled = _released_rings(region)
+    pending, region.ops = region.ops, []
+    b, prologue, ending = Builder(region), Builder(Region()), Builder(Region())
+    loaded: dict[tuple[Value, Value | None], Value] = {}
+    for op in pending:
+        b.location = prologue.location = ending.location = op.location
+        if type(op) is gpu.Copy and not op.direct:
+            if (key := (op.pointer, op.mask)) not in loaded:
+                tile = loaded[key] = b.emit(remade(op, gpu.Load))
                 tile.type = laid_out(tile.type, threads.layout_of(op.pointer))
-                writes.append(gpu.Write(op.view, tile))
-                continue
+            late = ending if gpu.buffer_of(op.view) in refilled else prologue
+            late.append(gpu.Write(op.view, loaded[key]))
+        elif op in rings or (type(op) is gpu.Acquire and op.ring.producer not in refilled):
+            prologue.region.ops.append(op)
+        else:
+            if op.regions or type(op) in (gpu.Copy, gpu.Wait):
+                region.ops += prologue.region.ops
+                prologue.region.ops = []
             region.ops.append(op)
-            if type(op) is gpu.Commit and not is_trip:
-                region.ops += writes.region.ops
-                writes.region.ops = []
-        region.ops += writes.region.ops
+    region.ops += prologue.region.ops + ending.region.ops
 
 
 def load_early(function: Function, isa: Isa) -> None:
@@ -127,11 +184,11 @@ def load_early(function: Function, isa: Isa) -> None:
     """
     if not isa.staging:
         return
-    for region in filter(lambda region: _opens_trip(region.ops), _regions(function)):
-        members = region.ops
+    for region in filter(_released_rings, _regions(function)):
+        members, rings = region.ops, _released_rings(region)
         start = next((k + 1 for k, op in enumerate(members) if type(op) is ops.Barrier), 0)
         later = set(members[start:])
-        fills = [op for op in members if type(op) is gpu.Write and _is_slot(op.view)]
+        fills = [op for op in members if type(op) is gpu.Write and gpu.buffer_of(op.view) in rings]
         moved = {op for fill in fills for op in _movable_sources(fill.value, later)}
         if moved and not any(type(op) is gpu.Copy for op in members):
             moved.update(op for op in later if type(op) is gpu.Commit)
@@ -142,12 +199,10 @@ def _regions(function: Function) -> list[Region]:
     return [function.body, *(region for op in function.body.walk() for region in op.regions)]
 
 
-def _is_slot(view: Value) -> bool:
-    return type(view.producer) is gpu.Acquire
-
-
-def _opens_trip(members: Sequence[Op]) -> bool:
-    return any(type(op) is gpu.Release for op in members)
+def _released_rings(region: Region) -> set[gpu.Allocate | None]:
+    """Those of which `region` is a trip."""
+    releases = (op for op in region.ops if type(op) is gpu.Release)
+    return {gpu.buffer_of(view) for release in releases for view in release.views}
 
 
 def _movable_sources(value: Value, among: set[Op]) -> set[Op]:
