@@ -6,6 +6,7 @@ Global addresses are `i64`, shared addresses are `i32`, and data moves in the wo
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -123,6 +124,8 @@ class Isa(ABC):
     emitter: type[WordEmitter] = WordEmitter
     #: The bytes that all banks of shared memory together serve in one cycle.
     line_bytes: int = 128
+    #: A dot's invariant operand that is larger stays out of shared memory, even if it then spills.
+    most_resident_bytes: float = math.inf
     staging: Staging | None = None
     #: Whether some accesses take a `Window`, and whether a small tensor's need no proven range.
     has_windows: bool = False

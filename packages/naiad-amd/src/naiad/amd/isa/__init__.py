@@ -56,6 +56,8 @@ _ASKED_INPUTS = ("implicitarg.ptr", "workgroup.id.y", "workgroup.id.z")
 _NO_LOADS_PENDING = 0x0F70
 #: Lets arithmetic cross a scheduling barrier, but no matrix or memory instruction.
 _ALU_MAY_CROSS = 0x0406
+#: The waves that a SIMD of RDNA holds when each has all the registers that it can name.
+_RDNA_FULL_WAVES = 5
 _CONSTRAINT = re.compile(r"[vsar]|\{[vsa](\d+|\[\d+:\d+\])\}")
 
 
@@ -83,6 +85,9 @@ class Amd(Isa):
         self._multiplier = Multiplier(chip, size, kpack, warps, has_several_dots)
         self._least_waves = min(options.waves_per_eu, chip.most_waves)
         self._runs_foreign_code = False
+        # RDNA has so little LDS for its registers that such an operand can halve the occupancy.
+        fills_simds = not chip.is_cdna and not 0 < options.waves_per_eu < _RDNA_FULL_WAVES
+        self.most_resident_bytes = warps << 10 if fills_simds else chip.shared_bytes // 4
 
     def registers_among(self, threads: int) -> int:
         waves = max(threads // (self.warp_size * SIMDS), self._least_waves, 1)

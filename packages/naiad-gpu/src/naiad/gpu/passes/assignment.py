@@ -287,7 +287,8 @@ class _Assigner:
         inner = self.open[self.open.index(self.homes[value]) + 1 :]
         loops = [region for region in inner if region in self.spare]
         needed = _registers(value, layout)
-        if not loops or any(self.spare[loop] < needed for loop in loops):
+        may_reside = value.type.size * value.element.bytes <= self.isa.most_resident_bytes
+        if not loops or (may_reside and any(self.spare[loop] < needed for loop in loops)):
             return False
         for loop in loops:
             self.spare[loop] -= needed
