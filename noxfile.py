@@ -64,14 +64,25 @@ def libraries(session: nox.Session) -> None:
 
 @nox.session
 def simulate(session: nox.Session) -> None:
-    """Run the conformance and differential tests on simulated NVIDIA GPUs at 1, 4 and 8 warps."""
+    """Run the conformance and differential tests on simulated GPUs at 1, 4 and 8 warps."""
     session.install(*requirements("tests"), "--editable", ".[amd,nvidia]")
-    capabilities = 80, 86, 89, 90, 100, 120
-    backends = [f"--backend=sm_{chip}x{warps}" for chip in capabilities for warps in (1, 4, 8)]
+    chips = [f"sm_{capability}" for capability in (80, 86, 89, 90, 100, 120)]
+    chips += ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"]
+    backends = [f"--backend={chip}x{warps}" for chip in chips for warps in (1, 4, 8)]
     options = session.posargs or ["-n", "auto", "--dist", "worksteal"]
     session.run("pytest", "tests/conformance", "-m", "not cpu_only", *backends, *options)
-    # These three chips differ in their instructions. The others have those of sm_80 or sm_90.
-    backends = [f"--backend={name}" for name in ("sm_80x4", "sm_89x1", "sm_90x8")]
+    # These chips differ in their instructions. The others have those of sm_80 or sm_90.
+    names = [
+        "sm_80x4",
+        "sm_89x1",
+        "sm_90x8",
+        "gfx90ax1",
+        "gfx942x4",
+        "gfx950x8",
+        "gfx1100x4",
+        "gfx1201x8",
+    ]
+    backends = [f"--backend={name}" for name in names]
     session.run("pytest", "tests/differential", *backends, *options)
 
 

@@ -6,6 +6,7 @@ The tests use only the public API. They make tensors on PyTorch's default device
 """
 
 import re
+import zlib
 from contextlib import nullcontext
 
 import pytest
@@ -17,6 +18,8 @@ from naiad.backends import BaseBackend
 #: Every architecture and every number of warps. `nox -s simulate` runs all their combinations.
 DEFAULT = ["cpu", "sm_80x4", "sm_86x1", "sm_89x8", "sm_90x8", "sm_100x4", "sm_120x1"]
 ONE_OF_EACH = ["cpu", "interpreter", "sm_80x4"]
+#: By default each test also runs on one of these, which its name picks.
+AMD = ["gfx90ax4", "gfx942x8", "gfx950x4", "gfx1100x1", "gfx1201x4"]
 
 
 def is_on_hopper():
@@ -25,7 +28,11 @@ def is_on_hopper():
 
 def pytest_generate_tests(metafunc):
     is_general = metafunc.definition.get_closest_marker("one_of_each")
-    names = metafunc.config.getoption("--backend") or (ONE_OF_EACH if is_general else DEFAULT)
+    amd = AMD[zlib.crc32(metafunc.definition.name.encode()) % len(AMD)]
+    names = metafunc.config.getoption("--backend") or [
+        *(ONE_OF_EACH if is_general else DEFAULT),
+        amd,
+    ]
     if metafunc.definition.get_closest_marker("cpu_only"):
         names = ["cpu"]
     elif metafunc.definition.get_closest_marker("catches_faults"):

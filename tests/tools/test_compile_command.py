@@ -67,6 +67,8 @@ def under(listing, source):
         ("sm_80", "llir", "ex2.approx", "st.global"),
         ("cuda:80:32", "ptx", "ex2.approx", "st.global"),
         ("sm_80", "sass", "MUFU.EX2", "STG"),
+        ("gfx942", "amdgcn", "v_exp_f32", "buffer_store"),
+        ("gfx1100", "llir", "amdgcn.exp2", "buffer.store"),
     ],
 )
 def test_instructions_stand_under_their_lines(show, target, stage, exponential, store):

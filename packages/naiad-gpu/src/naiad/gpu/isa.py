@@ -310,6 +310,9 @@ class Isa(ABC):
     ) -> None:
         """Start to copy `size` bytes from global memory, or zeros where `mask` is false."""
 
+    def before_refill(self, e: WordEmitter) -> None:
+        """Keep what follows, which first uses a tile that was loaded ahead, from moving up."""
+
     @abstractmethod
     def commit(self, e: WordEmitter) -> None: ...
 

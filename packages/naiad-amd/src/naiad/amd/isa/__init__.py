@@ -54,8 +54,8 @@ _UNUSED_INPUTS = [
 _ASKED_INPUTS = ("implicitarg.ptr", "workgroup.id.y", "workgroup.id.z")
 #: Waits for every access to global memory, and for nothing else. Only CDNA needs it.
 _NO_LOADS_PENDING = 0x0F70
-#: Lets arithmetic cross a scheduling barrier, but no matrix or memory instruction.
-_ALU_MAY_CROSS = 0x0406
+#: What may cross a scheduling barrier: all arithmetic, or just scalar and matrix instructions.
+_ALU_MAY_CROSS, _PRODUCTS_MAY_CROSS = 0x0406, 0x000C
 #: The waves that a SIMD of RDNA holds when each has all the registers that it can name.
 _RDNA_FULL_WAVES = 5
 _CONSTRAINT = re.compile(r"[vsar]|\{[vsa](\d+|\[\d+:\d+\])\}")
@@ -293,6 +293,10 @@ class Amd(Isa):
         if enabled or not (op.direct and self.staging and size == self.staging.direct_bytes):
             raise CompilationError(op.location, f"{self.chip.name} has no such copy to LDS")
         memory.copy(e, self.chip, op, to, source, size, mask)
+
+    def before_refill(self, e: WordEmitter) -> None:
+        """LLVM would transpose a tile as soon as it is loaded, and so wait for it at once."""
+        perform(e, "sched.barrier", _PRODUCTS_MAY_CROSS)
 
     def commit(self, e: WordEmitter) -> None:
         """LLVM would save registers by loading each tile only just before it is written."""

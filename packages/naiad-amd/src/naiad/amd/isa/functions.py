@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from typing import cast
 
 from naiad.amd.isa.intrinsics import compute
 from naiad.gpu.emitter import WordEmitter
 from naiad.gpu.isa import Native, Regs
 from naiad.ir import ops
-from naiad.ir.errors import CompilationError
 from naiad.ir.functions import SYNONYMS
 from naiad.ir.types import f32, f64, i32
 from naiad.llvm.expressions import Expr, where
 from naiad.llvm.features import Features
 from naiad.llvm.formats import scalar_type
-from naiad.llvm.mathlib import lower_math
+from naiad.llvm.mathlib import bessel, lower_math
 from naiad.llvm.mathlib.residuals import remainder
 
 Function = Callable[..., Expr]
@@ -28,6 +28,10 @@ def _instruction(name: str) -> Function:
 def _ldexp(x: Expr, exponent: Expr) -> Expr:
     symbol = f"llvm.ldexp.{x.reg.suffix}.i32"
     return Expr(x.e, x.e.call(symbol, x.reg.scalar, 1, x.reg, exponent.reg))
+
+
+def _in_double(name: str, x: Expr) -> Expr:
+    return Expr(x.e, cast(WordEmitter, x.e).call_library(f"__ocml_{name}_f64", "double", [x.reg]))
 
 
 def _generic(name: str) -> Function:
@@ -47,7 +51,12 @@ _SINGLE: dict[str, Function] = {
     "fast_expf": _APPROXIMATE["exp"],
     "fast_dividef": lambda x, y: x * _instruction("rcp")(y),
 }
-_ANY: dict[str, Function] = {"fmod": remainder, "ldexp": _ldexp}
+_ANY: dict[str, Function] = {
+    "fmod": remainder,
+    "ldexp": _ldexp,
+    "jn": lambda order, x: bessel.first_kind(order, x, _in_double),
+    "yn": lambda order, x: bessel.second_kind(order, x, _in_double),
+}
 
 #: The functions that only ocml has, with their names there.
 _IN_OCML = {
@@ -101,8 +110,6 @@ _DOUBLE_IN_OCML = ("sin", "cos", "erf", "pow")
 def apply(op: ops.Math, features: Features) -> Native:
     name, elements = SYNONYMS.get(op.function, op.function), [x.element for x in op.arguments]
     element, returns = elements[0], scalar_type(op.result.element)
-    if name in ("jn", "yn"):
-        raise CompilationError(op.location, f"AMD's math library has no {name}")
     symbol = _IN_OCML.get(name)
     if name in _DOUBLE_IN_OCML and element is f64:
         symbol = "pown" if elements[-1] is i32 else name

@@ -90,6 +90,8 @@ def _allocate(t: Thread, op: gpu.Allocate) -> None:
 
 @lowers(gpu.Write)
 def _write(t: Thread, op: gpu.Write) -> None:
+    if type(op.view.producer) is gpu.Acquire:
+        t.isa.before_refill(t.e)
     write(t, op.view, t.layout(op.value), t.tiles[op.value])
 
 

@@ -1,4 +1,4 @@
-"""Each function of `tl.extra.libdevice` reaches the right one of NVIDIA's, for every signature."""
+"""Each function of `tl.extra.libdevice` reaches the right code on a GPU, for every signature."""
 
 from collections import defaultdict
 
@@ -54,13 +54,15 @@ def is_right(name, found, expected):
 
 @pytest.mark.filterwarnings("ignore:.*encountered in:RuntimeWarning")
 @pytest.mark.parametrize("group", GROUPS, ids=lambda group: "-".join(map(str, group[0])))
-def test_against_the_evaluator(group):
-    knobs.runtime.simulate = "sm_80"
+@pytest.mark.parametrize("target", ["sm_80", "gfx942"])
+def test_against_the_evaluator(target, group):
     (elements, small), names, random = group, GROUPS[group], np.random.default_rng(0)
     sources = tuple(random_values(random, element, small) for element in elements)
     expected = [math_functions.apply(name, sources, FUNCTIONS[name][elements]) for name in names]
     targets = tuple(np.zeros_like(values) for values in expected)
-    apply_each[(1,)](sources, targets, tuple(getattr(libdevice, name) for name in names), COUNT)
+    with knobs.runtime.scope():
+        knobs.runtime.simulate = target
+        apply_each[(1,)](sources, targets, tuple(getattr(libdevice, n) for n in names), COUNT)
     faults = [
         f"{name}({', '.join(str(x[at]) for x in sources)}) is {found[at]}, not {wanted[at]}"
         for name, found, wanted in zip(names, targets, expected, strict=True)
