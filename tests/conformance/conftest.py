@@ -23,7 +23,7 @@ AMD = ["gfx90ax4", "gfx942x8", "gfx950x4", "gfx1100x1", "gfx1201x4"]
 
 
 def is_on_hopper():
-    return torch.cuda.get_device_capability() == (9, 0)
+    return bool(torch.version.cuda) and torch.cuda.get_device_capability() == (9, 0)
 
 
 def pytest_generate_tests(metafunc):

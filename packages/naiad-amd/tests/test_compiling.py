@@ -167,7 +167,7 @@ def foreign(x, SYMBOL: tl.constexpr, TEXT: tl.constexpr, CONSTRAINTS: tl.constex
 @pytest.mark.parametrize(
     ("symbol", "text", "constraints", "message"),
     [
-        ("llvm.amdgcn.permlane64.f32", "", "", "permlane64|PERMLANE64|select"),
+        ("llvm.amdgcn.permlane64.f32", "", "", "LLVM ended"),
         ("no_such_function", "", "", "(?s)no_such_function.*extern_libs"),
         ("", "v_nonsense $0, $1", "=v,v", "invalid instruction"),
         ("", "v_mov_b32 $0, $1", "=f,f", "no constraint 'f'"),

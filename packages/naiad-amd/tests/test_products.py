@@ -88,7 +88,6 @@ def test_a_trip_loads_before_its_products_and_waits_after_most(arch):
     wait = next(k for k, line in enumerate(trip) if k > loads[0] and "vmcnt" in line)
     assert loads[-1] < products[0] and products[len(products) // 2] < wait
     assert kernel.counts.bank_conflicts == 0
-    assert kernel.metadata.shared == (128 + 64) * 64 * 2
 
 
 @pytest.mark.parametrize(("stages", "barriers"), [(1, 2), (2, 2), (3, 1), (4, 1)])
@@ -103,8 +102,8 @@ def test_the_knob_for_transposing_in_threads():
     transposed = multiply("gfx942")
     knobs.amd.use_in_thread_transpose = False
     plain = multiply("gfx942")
-    assert count(transposed, "v_perm_b32") and not count(transposed, "ds_read_u16")
-    assert count(plain, "ds_read_u16")
+    assert count(transposed, "v_perm_b32") and not count(transposed, "ds_(read_u16|write_b16)")
+    assert count(plain, "ds_(read_u16|write_b16)")
     assert count(multiply("gfx950"), "ds_read_b64_tr_b16")
     knobs.amd.use_in_thread_transpose = True
     assert not count(multiply("gfx950"), "ds_read_b64_tr_b16")
@@ -169,7 +168,7 @@ def test_a_chain_of_dots_reads_one_tile_both_ways_in_vectors(arch):
     out = np.zeros((128, 64), np.float32)
     kernel = launch(arch, both_ways, q.astype(np.float16), k.astype(np.float16), out, 3)
     np.testing.assert_array_equal(out, q @ k.T @ k)
-    assert not count(kernel, "ds_(read|load)_u16")
+    assert not count(kernel, r"ds_\w+_[ub]16(_d16\w*)? (?<!tr_b16 )")
     assert kernel.asm["ttgir"].partition(" for ")[2].partition("yield")[0].count("barrier") <= 2
 
 

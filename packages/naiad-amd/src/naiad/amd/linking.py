@@ -82,6 +82,7 @@ class _Linker:
         dynamic = Section(b".dynamic", elf.DYNAMIC, ALLOC | WRITE, bytearray(16 * 9), 8, 16)
         titles = Section(b".shstrtab", elf.STRTAB, 0, bytearray(1))
         kept = [s for s in self.given if s.kind in (elf.PROGBITS, elf.NOBITS, elf.NOTE)]
+        kept = [section for section in kept if section.name != b".note.GNU-stack"]
         made = [dynamic_symbols, hashes, dynamic_names, dynamic, all_symbols, all_names, titles]
         made += [section for section in (left, self.table) if section.data]
         self.sections = sorted(

@@ -121,6 +121,8 @@ class Isa(ABC):
     group_products: GroupProducts | None = None
     bulk_copies: BulkCopies | None = None
     roles: Roles | None = None
+    #: Whether LLVM writes the binary, and so its tables of lines.
+    has_line_tables: bool = False
     emitter: type[WordEmitter] = WordEmitter
     #: The bytes that all banks of shared memory together serve in one cycle.
     line_bytes: int = 128

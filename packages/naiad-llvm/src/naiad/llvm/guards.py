@@ -91,5 +91,7 @@ def call_in_child(function: Callable[..., bytes], *arguments: object) -> bytes:
     child = subprocess.run(command, input=request, capture_output=True, check=False)
     if child.returncode:
         reason = child.stderr.decode(errors="replace").strip()
-        raise LLVMError(reason or f"LLVM ended with status {child.returncode}")
+        if child.returncode < 0 or not reason:
+            reason = f"LLVM ended with status {child.returncode} on this code. {reason}".strip()
+        raise LLVMError(reason)
     return child.stdout

@@ -14,7 +14,10 @@ _LAST_COLUMN = 0xFFFF
 class LineTable:
     _emission = "DebugDirectivesOnly"
 
-    def __init__(self, function: Function, enabled: bool) -> None:
+    def __init__(self, function: Function, enabled: bool, tables: bool = False) -> None:
+        """Tools need `tables` to find the lines in an object. An assembler only takes directives."""
+        if tables:
+            self._emission = "LineTablesOnly"
         self._nodes: dict[str, str] = {}
         self._annotations: dict[Location, str] = {}
         self._enabled = enabled

@@ -66,6 +66,7 @@ class Amd(Isa):
 
     least_copy_bytes = 4
     registers = 256
+    has_line_tables = True
     emitter = PermutingEmitter
 
     def __init__(
@@ -77,7 +78,9 @@ class Amd(Isa):
         self.trusts_small_tensors = not options.buffer_ops_analyze_small_tensor_range
         self.staging = _staging(chip, options)
         if chip.family == "cdna4":
-            self.line_bytes, self.column_load = 256, ColumnLoad(element_bytes=2, size=8, group=16)
+            self.line_bytes = 256
+            if not options.use_in_thread_transpose:
+                self.column_load = ColumnLoad(element_bytes=2, size=8, group=16)
         self._copies_directly = self.staging.direct_bytes > 0
         self._pairs_singles = chip.is_cdna and not options.scalarize_packed_fops
         self.messages: list[Message] = []

@@ -49,7 +49,7 @@ class Thread:
     def __init__(self, function: Function, isa: Isa, warps: int, line_info: bool) -> None:
         self.e, self.isa = isa.emitter(), isa
         self.threads = Threads(log2(isa.warp_size), log2(warps))
-        self.lines = LineTable(function, line_info)
+        self.lines = LineTable(function, line_info, isa.has_line_tables)
         self.e.annotation = self.lines.annotation(function.location)
         self.number = isa.thread_id(self.e)
         self.tiles: dict[Value, Tile] = {}

@@ -276,8 +276,9 @@ def unreachable(t: Translator, opcode: str, tokens: Tokens) -> None:
 def _arguments(t: Translator, tokens: Tokens) -> list[Value]:
     tokens.expect("(")
     arguments = [t.operand(tokens) for _ in tokens.items(")")]
-    if tokens.ahead.startswith("#"):
-        tokens.take()
+    while tokens.ahead.startswith("#") or tokens.ahead in ("convergent", "memory"):
+        if tokens.take() == "memory":
+            tokens.skip_brackets()
     if tokens.ahead == "[":  # Operand bundles only make promises.
         tokens.skip_brackets()
     return arguments
