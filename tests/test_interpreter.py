@@ -327,6 +327,13 @@ def test_autotuning_runs_the_first_configuration_that_compiles_once():
         kernel.fn[(1,)](x, 64)
 
 
-def test_a_cooperative_launch_is_refused():
+def test_a_cooperative_launch_is_refused_if_a_program_may_wait():
+    @naiad.jit
+    def waits(flag):
+        tl.atomic_poll(flag, 1)
+
     with pytest.raises(naiad.NaiadError, match="one program at a time"):
-        put[(2,)](np.zeros(1), 0, launch_cooperative_grid=True)
+        waits[(2,)](np.zeros(1, np.int32), launch_cooperative_grid=True)
+    out = np.zeros(4)
+    put[(2,)](out, 3, launch_cooperative_grid=True)
+    assert out[3] == 3

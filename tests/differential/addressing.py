@@ -56,7 +56,7 @@ class Addressing(Builder):
         #: Whether the launch says which arguments 16 divides, and plain tiles start at such offsets.
         self.aligned = self.chance(0.5)
         self.buffers, self.arguments, self.checks = [], [], []
-        self.bases = {}
+        self.bases, self.written = {}, set()
         self.program_id = self.emit(ops.ProgramId(0))
         #: Visible `i32` scalars between -16 and 16.
         self.counters = [self.program_id]
@@ -278,6 +278,7 @@ class Addressing(Builder):
         """Store `value` where nothing else reads or writes."""
         element, size = value.element, value.type.size
         assert isinstance(element, Number)
+        self.written.add(value)
         blank = np.zeros(self.programs * size + 16, formats.dtype_of(element))
         buffer = self.buffer(blank, element, f"out{len(self.arguments)}")
         base = self.parameter(Pointer(element), View(buffer), "out")

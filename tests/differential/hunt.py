@@ -22,7 +22,7 @@ from naiad.ir import formats, parse_function, print_function
 from naiad.ir.types import bf16
 
 from .backends import BACKENDS, SIMULATED
-from .kernels import random_case
+from .kernels import PRODUCT_PERIOD, random_case
 from .shrinking import has_one_right_result, shrink
 
 LAUNCHES = BACKENDS | SIMULATED
@@ -175,10 +175,13 @@ def main(arguments=None):
     parser.add_argument("count", type=int, nargs="?", default=100, help="how many seeds")
     parser.add_argument("--shrink-into", type=Path, metavar="FOLDER", help="write SEED.ttir there")
     parser.add_argument("--replay", type=Path, metavar="FILE", help="run one such file")
+    parser.add_argument("--products", action="store_true", help="only the seeds of matrix products")
     options = parser.parse_args(arguments)
     if options.replay:
         return replay(options.replay, LAUNCHES[options.backends[0][0]])
     seeds, tallies = range(options.first, options.first + options.count), defaultdict(Counter)
+    if options.products:
+        seeds = [seed for seed in seeds if seed % PRODUCT_PERIOD == 1]
     for seed, name, failure in hunt(options.backends, seeds):
         outcome = "agreed" if not failure else TOO_LARGE if failure.kind == TOO_LARGE else "failed"
         tallies[name][outcome] += 1

@@ -46,8 +46,8 @@ def _run_pytest(options: argparse.Namespace, scratch: Path) -> int:
         str(options.tests),
     ]
     command += ["-qq", "--tb=short", "--no-summary"]
-    # The first limit raises an exception. The second ends a process that native code holds up.
-    command += [f"--timeout={suite.seconds}", "-o", f"faulthandler_timeout={2 * suite.seconds}"]
+    # This ends a process that waits for ever, or that native code holds up.
+    command += ["-o", f"faulthandler_timeout={10 * suite.seconds}"]
     command += ["-o", "faulthandler_exit_on_timeout=true"]
     command += [f"--suite={options.suite}", f"--journal={options.journal}"]
     command += [f"--sample={options.sample}"] if options.sample else []
@@ -97,11 +97,16 @@ def main(arguments: list[str] | None = None) -> int:
     found = verdict.objections(entries, listed, SUITES[options.suite].allowance, whole=whole)
     for objection in found:
         print(f"\n{objection}")
+    for entry in entries:
+        if entry.outcome == "unfinished":
+            print(f"unfinished after {entry.seconds:.0f} s: {entry.case}")
     counts = Counter(entry.outcome for entry in entries)
     excused = sum(verdict.is_excused(entry, listed) for entry in entries)
     print(
         f"\n{options.suite}: {len(entries)} cases, {counts['passed']} passed, {counts['failed']} "
         f"failed ({excused} of them listed), {counts['skipped']} skipped by the tests themselves"
+        + f", {counts['unfinished']} unfinished"
+        * bool(counts["unfinished"])
     )
     return 1 if found else 0
 

@@ -5,10 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
-Outcome = Literal["started", "passed", "failed", "skipped"]
-
-#: What pytest-timeout's report of a case holds.
-TIMEOUT = "Failed: Timeout"
+Outcome = Literal["started", "passed", "failed", "skipped", "unfinished"]
 
 
 @dataclass(frozen=True)
@@ -22,10 +19,6 @@ class Entry:
     @property
     def function(self) -> str:
         return function_of(self.case)
-
-    @property
-    def timed_out(self) -> bool:
-        return TIMEOUT in self.detail
 
 
 def function_of(case: str) -> str:

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import re
+import signal
 import time
 from collections import Counter, defaultdict
 from collections.abc import Generator
@@ -18,6 +19,7 @@ from upstream.suites import SUITES, Suite
 _SPARES = 25
 #: A case whose numeric parameters multiply to more is sampled last, as it may take very long.
 _MODEST_SIZE = 2**28
+_OUT_OF_TIME = "the case has used up its CPU time"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -61,7 +63,9 @@ class Recorder:
             e.function for e in self.recorded.values() if e.outcome != "skipped"
         )
         #: The functions of which a case ran out of time. A sample takes no more of them.
-        self.slow = {entry.function for entry in self.recorded.values() if entry.timed_out}
+        self.slow = {
+            entry.function for entry in self.recorded.values() if entry.outcome == "unfinished"
+        }
         self.reports: list[pytest.TestReport] = []
 
     def _belongs(self, item: pytest.Item) -> bool:
@@ -98,9 +102,19 @@ class Recorder:
         entry = journal.Entry(case, outcome, detail, round(time.process_time() - start, 3))
         journal.append(self.path, entry)
         self.cases_run[entry.function] += outcome != "skipped"
-        if entry.timed_out:
+        if outcome == "unfinished":
             self.slow.add(entry.function)
         return result
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self) -> Generator[None, object, object]:
+        """Limit the CPU time, which unlike the wall's does not depend on the machine's load."""
+        signal.signal(signal.SIGPROF, lambda *_: pytest.fail(_OUT_OF_TIME, pytrace=False))
+        signal.setitimer(signal.ITIMER_PROF, self.suite.seconds)
+        try:
+            return (yield)
+        finally:
+            signal.setitimer(signal.ITIMER_PROF, 0)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self.reports.append(report)
@@ -108,7 +122,8 @@ class Recorder:
     def _outcome(self) -> tuple[journal.Outcome, str]:
         for report in self.reports:
             if report.failed:
-                return "failed", report.longreprtext
+                is_too_large = self.suite.sample and _OUT_OF_TIME in report.longreprtext
+                return "unfinished" if is_too_large else "failed", report.longreprtext
         for report in self.reports:
             if report.skipped:
                 skipped = isinstance(report.longrepr, tuple)

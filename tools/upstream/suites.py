@@ -27,7 +27,7 @@ class Suite:
     environment: Mapping[str, str] = field(default_factory=dict)
     #: The share of the cases that may be listed exceptions.
     allowance: float = 1.0
-    #: How long a case may take.
+    #: The CPU time that a case may take.
     seconds: int = 600
     #: The folder of the files, and of any that is elsewhere.
     folder: str = "unit/language"
@@ -55,12 +55,12 @@ SUITES = {
         dict.fromkeys(_RUNTIME_FILES), folder="unit/runtime", elsewhere={"test_knobs.py": "unit"}
     ),
     "simulator": Suite(
-        dict.fromkeys(_ALL_FILES), sample=4, environment={"NAIAD_SIMULATE": "sm_80"}, seconds=60
+        dict.fromkeys(_ALL_FILES), sample=4, environment={"NAIAD_SIMULATE": "sm_80"}, seconds=20
     ),
     "interpreter": Suite(
         dict.fromkeys(_ALL_FILES, "interpreter"),
         sample=4,
         environment={"TRITON_INTERPRET": "1"},
-        seconds=60,
+        seconds=20,
     ),
 }

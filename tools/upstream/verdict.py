@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 
-from upstream.journal import TIMEOUT, Entry
+from upstream.journal import Entry
 
 _ROW = re.compile(
     r"^\| `(test_\w+\.py::[\w:]+)` \| ([^|]+) \| ([^|]+) \| `([^|]+)` \|", re.MULTILINE
@@ -50,9 +50,7 @@ def objections(
         for function, failed in unexpected.items()
     ]
     if whole:
-        # A faster machine may finish a case in time.
-        expected = {function for function, texts in exceptions.items() if texts != [TIMEOUT]}
-        passing = expected - {entry.function for entry in excused} - unexpected.keys()
+        passing = exceptions.keys() - {entry.function for entry in excused} - unexpected.keys()
         found += [f"{function} is listed but does not fail" for function in sorted(passing)]
         if len(excused) >= allowance * len(entries):
             found.append(

@@ -18,7 +18,7 @@ from naiad.backends import BaseBackend, DriverBase, LoadedKernel, Options, Stage
 from naiad.compiler.compiled import CompiledKernel
 from naiad.compiler.source import ASTSource, frontend_options
 from naiad.frontend.errors import diagnose
-from naiad.ir import Location, expand_macros
+from naiad.ir import Location, expand_macros, ops
 from naiad.ir.errors import CompilationError, Diagnostic, NaiadError, ProgramId
 from naiad.ir.origins import written_arguments
 from naiad.runtime._dispatch import PythonEntry
@@ -97,12 +97,14 @@ class InterpretedKernel(CompiledKernel):
         names = [kernel.arg_names[slot.parameter] for slot in call.slots]
         self._pointers = {n: names[n] for n, slot in enumerate(call.slots) if slot.is_pointer}
         written = self._pointers.keys() - self._read_only
+        self._may_wait = True
         try:
             function = frontend.lower(
                 kernel, src.signature, src.constants, {}, self.settings, inliner=Checker
             )
             expand_macros(function)
             written = set(written_arguments(function))
+            self._may_wait = any(isinstance(op, ops.While) for op in function.body.walk())
         except frontend.CompileTimeAssertionFailure:
             raise
         except CompilationError as error:
@@ -123,7 +125,7 @@ class InterpretedKernel(CompiledKernel):
     def _launch(
         self, on: DriverBase, given: Sequence[Any], grid: ProgramId, device: int, stream: object
     ) -> None:
-        if self.options.launch_cooperative_grid and math.prod(grid) > 1:
+        if self.options.launch_cooperative_grid and self._may_wait and math.prod(grid) > 1:
             raise NaiadError(
                 f"{self.name}() needs a cooperative launch, but the interpreter runs one program "
                 "at a time"
