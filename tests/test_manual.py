@@ -9,15 +9,35 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [
-    "README.md",
-    "docs/getting-started.md",
-    "docs/language.md",
-    "docs/explain.md",
-    "docs/embedding.md",
-    "examples/array-dsl/README.md",
-    "packages/naiad-language/README.md",
-]
+#: What a page takes for granted.
+CONTEXT = """
+import numpy as np
+import naiad
+import naiad.language as tl
+
+@naiad.jit
+def double(x, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(x + i, 2 * tl.load(x + i, i < n), i < n)
+"""
+#: For each page, the code before and after its examples.
+PAGES = {
+    "README.md": ("", ""),
+    "docs/getting-started.md": ("", ""),
+    "docs/coming-from-triton.md": ("", "assert triton.jit is naiad.jit"),
+    "docs/language.md": ("", ""),
+    "docs/runtime.md": (CONTEXT, "scale[(1,)](np.ones(4), 4)"),
+    "docs/debugging.md": (
+        CONTEXT + "naiad.knobs.runtime.interpret = True",
+        "scale[(2,)](x := np.ones(3), 3, 2); assert (x == 2).all()",
+    ),
+    "docs/explain.md": ("", ""),
+    "docs/nvidia.md": ("", ""),
+    "docs/knobs.md": (CONTEXT, "assert not naiad.knobs.compilation.dump_ir"),
+    "docs/embedding.md": ("", ""),
+    "examples/array-dsl/README.md": ("", ""),
+    "packages/naiad-language/README.md": ("", ""),
+}
 
 
 def blocks(page, language):
@@ -26,11 +46,11 @@ def blocks(page, language):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_the_examples_run(page, tmp_path):
-    examples = blocks(page, "python")
+    examples, (before, after) = blocks(page, "python"), PAGES[page]
     assert examples
-    (script := tmp_path / "page.py").write_text("\n".join(examples), "utf-8")
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "examples/array-dsl/src")}
-    subprocess.run([sys.executable, script], cwd=tmp_path, env=environment, check=True)
+    (script := tmp_path / "page.py").write_text("\n".join([before, *examples, after]), "utf-8")
+    variables = {"PYTHONPATH": str(ROOT / "examples/array-dsl/src"), "PYTHONBREAKPOINT": "0"}
+    subprocess.run([sys.executable, script], cwd=tmp_path, env=os.environ | variables, check=True)
 
 
 def test_explain_prints_what_the_manual_shows():
