@@ -151,6 +151,12 @@ def test_the_knob_for_ping_pong(knob, warps, stages, lags, has_priority):
     assert bool(count(kernel, "s_setprio 1")) == has_priority
 
 
+def test_ping_pong_cuts_large_operands_into_quarters():
+    kernel = multiply("gfx942", (256, 256, 64), num_warps=8)
+    assert (count(kernel, "s_setprio 1"), kernel.metadata.n_spills) == (4, 0)
+    assert sum(line.startswith("ds_read") for line in main_loop(kernel)) == 24
+
+
 @naiad.jit
 def both_ways(q, k, out, blocks):
     rows, keys, features = tl.arange(0, 128)[:, None], tl.arange(0, 32)[:, None], tl.arange(0, 64)

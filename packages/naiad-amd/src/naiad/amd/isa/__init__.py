@@ -33,24 +33,17 @@ from naiad.llvm.emitter import Reg, bits_of, const, quoted
 from naiad.llvm.targets import PROCESSORS
 from naiad.runtime.device_log import Message, assertion_message, print_message
 
-#: What the hardware sets up for a kernel unless it is told not to.
-_UNUSED_INPUTS = [
+#: What HIP would set up for a kernel. A launch fails where it cannot provide calls to the host.
+_UNUSED_SERVICES = [
     "completion-action",
     "default-queue",
-    "dispatch-id",
-    "dispatch-ptr",
-    "flat-scratch-init",
     "heap-ptr",
     "hostcall-ptr",
-    "lds-kernel-id",
     "multigrid-sync-arg",
-    "queue-ptr",
-    "workitem-id-y",
-    "workitem-id-z",
-    "cluster-id-x",
-    "cluster-id-y",
-    "cluster-id-z",
 ]
+#: What the hardware would, which costs registers. Only a user's own code may want these.
+_UNUSED_INPUTS = ["dispatch-id", "dispatch-ptr", "flat-scratch-init", "lds-kernel-id", "queue-ptr"]
+_UNUSED_INPUTS += ["workitem-id-y", "workitem-id-z", *(f"cluster-id-{axis}" for axis in "xyz")]
 _ASKED_INPUTS = ("implicitarg.ptr", "workgroup.id.y", "workgroup.id.z")
 #: Waits for every access to global memory, and for nothing else. Only CDNA needs it.
 _NO_LOADS_PENDING = 0x0F70
@@ -105,6 +98,7 @@ class Amd(Isa):
         )
         attributes = [f'"amdgpu-flat-work-group-size"="{threads},{threads}"']
         attributes.append('"uniform-work-group-size"="true"')
+        attributes += [f'"amdgpu-no-{each}"' for each in _UNUSED_SERVICES]
         if self._least_waves:
             waves = max(self._least_waves, threads // (self.warp_size * SIMDS))
             attributes.append(f'"amdgpu-waves-per-eu"="{waves}"')

@@ -68,6 +68,11 @@ def laid_out(type: Type, layout: Layout) -> Type:
     return Type(type.element, type.shape, layout if type.shape else None)
 
 
+def words_of(value: Value, layout: Layout) -> int:
+    """The 32-bit registers that each thread needs for its part."""
+    return (value.element.bytes << layout.registers(value.type.size).bit_count()) // 4
+
+
 def axis_bits(shape: Shape, axis: int, length: int | None = None) -> list[int]:
     """The bits of the index that count along an axis, or along runs of `length` on it."""
     step = 1

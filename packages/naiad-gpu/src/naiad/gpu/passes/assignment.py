@@ -17,7 +17,7 @@ from naiad.gpu.layouts.linear import apply, bits, inverse, union
 from naiad.gpu.layouts.moves import VIEWS, source_layout, to_source, without
 from naiad.gpu.layouts.panels import PANEL_ALIGNMENT
 from naiad.gpu.layouts.products import Product
-from naiad.gpu.layouts.registers import Layout, Threads, axis_bits, laid_out
+from naiad.gpu.layouts.registers import Layout, Threads, axis_bits, laid_out, words_of
 from naiad.gpu.layouts.scans import totals_bits
 from naiad.gpu.layouts.swizzles import cost_of, straight_bits
 from naiad.gpu.layouts.visits import all_registers, writing
@@ -286,7 +286,7 @@ class _Assigner:
         """Whether a loop that does not change `value` has room for it, which this then takes."""
         inner = self.open[self.open.index(self.homes[value]) + 1 :]
         loops = [region for region in inner if region in self.spare]
-        needed = _registers(value, layout)
+        needed = words_of(value, layout)
         may_reside = value.type.size * value.element.bytes <= self.isa.most_resident_bytes
         if not loops or (may_reside and any(self.spare[loop] < needed for loop in loops)):
             return False
@@ -295,18 +295,14 @@ class _Assigner:
         return True
 
     def spare_registers(self, loop: ops.For | ops.While) -> int:
-        carried = sum(_registers(value, self.threads.layout_of(value)) for value in loop.results)
+        carried = sum(words_of(value, self.threads.layout_of(value)) for value in loop.results)
         fresh = [
-            _registers(op.result, self.solver.layouts[op])
+            words_of(op.result, self.solver.layouts[op])
             for op in loop.body.walk()
             if isinstance(op, ops.Dot) and op.acc.producer in self.solver.flexible
         ]
         available = self.isa.registers_among(self.threads.count)
         return available - _WORKING_REGISTERS - carried - sum(fresh)
-
-
-def _registers(value: Value, layout: Layout) -> int:
-    return (value.element.bytes << layout.registers(value.type.size).bit_count()) // 4
 
 
 def _hand_over(results: Sequence[Value], built: Sequence[Value], b: LayoutBuilder) -> None:
