@@ -8,6 +8,9 @@ from numpy.testing import assert_array_equal
 
 from calibrate_sim import test_atomics, test_dots, test_elementwise, test_reductions
 
+#: Its libdevice for AMD lacks these.
+NOT_IN_TRITON = {"cbrt", "tgamma"}
+
 for module, names in {
     test_atomics: [
         "test_tickets_are_unique",
@@ -51,10 +54,10 @@ for module, names in {
             for each in ("int32", "int64", "float16", "float32", "float64")
         ],
         ("add", np.add, ml_dtypes.bfloat16, -9),
-        # On gfx942 and gfx950, Triton first combines a wave's i32 values as if they were unsigned.
+        # On gfx942 and gfx950, Triton first combines a wave's signed values with `umax` or `umin`.
         ("max", np.maximum, "int32", 0),
+        ("min", np.minimum, "int64", 0),
         ("max", np.maximum, "uint64", -9),
-        ("min", np.minimum, "int64", -9),
         ("min", np.minimum, "float64", -9),
         ("xor", np.bitwise_xor, "int64", -9),
         ("or", np.bitwise_or, "int32", -9),
@@ -62,7 +65,7 @@ for module, names in {
 )
 def test_scatter(triton, random, name, ufunc, dtype, lowest):
     x = random.integers(lowest, 9, 512).astype(dtype)
-    indices, (out, expected) = random.integers(0, 48, 512, np.int32), np.zeros((2, 48), dtype)
+    indices, (out, expected) = random.integers(0, 48, 512, np.int32), np.full((2, 48), 3, dtype)
     triton.run("atomics.scatter", 2, x, indices, out, NAME=f"atomic_{name}", BLOCK=256)
     ufunc.at(expected, indices, x)
     assert_array_equal(out, expected)
@@ -70,6 +73,6 @@ def test_scatter(triton, random, name, ufunc, dtype, lowest):
 
 @pytest.mark.parametrize("chip", ["gfx942"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("name", test_elementwise.LIBRARY)
+@pytest.mark.parametrize("name", sorted(test_elementwise.LIBRARY.keys() - NOT_IN_TRITON))
 def test_ocml(triton, random, name, dtype):
     test_elementwise.test_libdevice(triton, random, name, np.dtype(dtype).name)

@@ -47,7 +47,7 @@ def test_recursion_is_refused(text):
 
 
 def test_a_file_as_an_editor_saves_it(text):
-    saved = "\ufeff" + text("%r = add\ti32 %t, 1  ").replace("\n", "\r\n")
+    saved = "\ufeff" + text("%r = add\ti32 %t, /* one */ 1  ").replace("\n", "\r\n")
     y = np.zeros(64, np.int32)
     sim.load_amdgpu(saved, "gfx90a").kernel("test").run(1, 64, y, y)
     assert y.tolist() == [*range(1, 65)]

@@ -18,7 +18,8 @@ from naiad.sim.errors import DecodeError
 
 MAX_INLINED_FRAMES = 64
 
-_CODE = re.compile(r'(?:[^";]|"[^"]*"?)*')
+#: A string, which stays, or a comment.
+_COMMENT = re.compile(r'("[^"]*"?)|;.*|/\*.*?(?:\*/|$)')
 _ATTACHMENTS = re.compile(r',\s*![\w.]+\s+!(?:[^"]|(?<=!)"\w*")*$')
 _DEBUG = re.compile(r"!dbg\s+(!\d+)")
 _LABEL = re.compile(r'([-\w.$]+|"[^"]*"):')
@@ -96,12 +97,9 @@ def parse(text: str, name: str) -> Source:
     source = Source(name, text.removeprefix("\ufeff").split("\n"))
     function: Function | None = None
     block: list[Line] = []
-    for number, line in enumerate(source.lines, 1):
-        if ";" in line:
-            code = _CODE.match(line)
-            assert code
-            line = code[0]
-        if not (line := line.strip()):
+    for number, written in enumerate(source.lines, 1):
+        has_comment = ";" in written or "/*" in written
+        if not (line := (_COMMENT.sub(r"\1", written) if has_comment else written).strip()):
             continue
         try:
             if function is None:
