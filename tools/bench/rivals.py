@@ -89,7 +89,9 @@ def intercepted(module: Any, handle: Callable[[Launch], object]) -> Iterator[Non
 
 def compile_for_cuda(compiler: str, launch: Launch, capability: int) -> Any:
     """Specialise for arrays as a launch does, which Triton itself cannot do without a GPU."""
-    constants = dict(launch.constants)
+    constants = {k: v for k, v in launch.constants.items() if k in launch.kernel.arg_names}
+    options = {k: v for k, v in launch.constants.items() if k not in constants}
+    named = list(constants)
     signature, hints = {}, {}
     for index, (name, value) in enumerate(zip(launch.kernel.arg_names, launch.arguments)):
         if index not in launch.passed:
@@ -99,11 +101,13 @@ def compile_for_cuda(compiler: str, launch: Launch, capability: int) -> Any:
         signature[name] = _TYPES[value.dtype.name if is_array else type(value).__name__]
         if is_array or (isinstance(value, int) and value % 16 == 0):
             hints[index,] = [["tt.divisibility", 16]]
-    signature.update(dict.fromkeys(launch.constants, "constexpr"))
+    signature.update(dict.fromkeys(named, "constexpr"))
     source = importlib.import_module(f"{compiler}.compiler").ASTSource
     target = importlib.import_module(f"{compiler}.backends.compiler").GPUTarget
     return sys.modules[compiler].compile(
-        source(launch.kernel, signature, constants, hints), target=target("cuda", capability, 32)
+        source(launch.kernel, signature, constants, hints),
+        target=target("cuda", capability, 32),
+        options=options,
     )
 
 

@@ -11,12 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.nvidia.workloads import WORKLOADS
+from bench.nvidia.hopper import workloads_for
 from bench.rivals import Launch, compile_for_cuda, intercepted, processor_seconds, trivial_launch
+
+_SETTINGS = "shared", "num_warps", "global_scratch_size", "tensor_maps", "argument_types"
 
 
 def main(compiler: str, name: str, capability: str, folder: str) -> None:
-    workload = WORKLOADS[name]
+    workload = workloads_for(int(capability))[name]
     launches: list[Launch] = []
     with intercepted(workload.source(compiler), launches.append):
         shapes = workload.inputs(*workload.simulated_size)
@@ -29,7 +31,8 @@ def main(compiler: str, name: str, capability: str, folder: str) -> None:
         compiled = compile_for_cuda(compiler, launch, int(capability))
         seconds = processor_seconds() - start
         metadata = compiled.metadata
-        kernels[launch.name] = [seconds, metadata.shared, metadata.num_warps]
+        settings = {key: getattr(metadata, key) for key in _SETTINGS if hasattr(metadata, key)}
+        kernels[launch.name] = [seconds, settings]
         for stage in ("ttgir", "llir", "ptx", "cubin"):
             result = compiled.asm[stage]
             data = result if isinstance(result, bytes) else result.encode()

@@ -1,14 +1,25 @@
 """Compiles a workload with one compiler, and runs its PTX on the simulator."""
 
+import math
+import re
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from bench.nvidia.main_loop import MainLoop, main_loop
 from bench.nvidia.workloads import Workload
 from bench.rivals import Launch, intercepted, run_cold
 from naiad import sim
+from naiad.backends.tensor_maps import read_recipes
+from naiad.nvidia import ptxas
+from naiad.nvidia.architectures import HOPPER, architecture_of
 from naiad.nvidia.disassembly import resource_usage, sass
+from naiad.sim.driver import encode_map
+
+_SCRATCH_ALIGNMENT = 128
 
 
 @dataclass(frozen=True)
@@ -20,6 +31,9 @@ class Measures:
     shared_bytes: int
     main_loop: MainLoop
     counts: sim.Counts
+    has_bulk_loads: bool
+    #: Where `ptxas` has serialised `wgmma` or ignored `setmaxnreg`. Only naiad's PTX is asked.
+    warnings: list[str]
 
 
 class Rival:
@@ -27,10 +41,10 @@ class Rival:
 
     def __init__(self, compiler: str, python: Path, workload: Workload, folder: Path) -> None:
         self._compiler, self._python, self._workload = compiler, python, workload
-        self._folder = folder / compiler
+        self._folder = folder / compiler / workload.name
         self._folder.mkdir(parents=True, exist_ok=True)
         self._seconds: dict[str, list[float]] = {}
-        self._settings: dict[str, tuple[int, int]] = {}
+        self._settings: dict[str, dict[str, Any]] = {}
         self.version = ""
 
     def compile(self, capability: int) -> None:
@@ -38,9 +52,9 @@ class Rival:
         job = self._compiler, self._workload.name, str(capability), str(self._folder)
         answer = run_cold(self._python, "bench.nvidia.compile_worker", *job)
         self.version = answer["version"]
-        for name, (seconds, shared_bytes, warps) in answer["kernels"].items():
+        for name, (seconds, settings) in answer["kernels"].items():
             self._seconds.setdefault(name, []).append(seconds)
-            self._settings[name] = shared_bytes, warps
+            self._settings[name] = settings
 
     def measure(self) -> dict[str, Measures]:
         """Run each kernel, and raise if the results are wrong."""
@@ -58,17 +72,26 @@ class Rival:
 
     def _run(self, launch: Launch) -> Measures:
         stem = self._folder / launch.name
-        shared_bytes, warps = self._settings[launch.name]
-        kernel = sim.load_ptx(stem.with_suffix(".ptx").read_text(encoding="utf-8")).kernel()
+        settings, ptx = self._settings[launch.name], stem.with_suffix(".ptx").read_text("utf-8")
+        shared_bytes, warps = settings["shared"], settings["num_warps"]
+        kernel, warnings = sim.load_ptx(ptx).kernel(), []
         arguments = [x.numpy() if hasattr(x, "numpy") else x for x in launch.passed.values()]
         if self._compiler == "triton":
-            arguments += 0, 0  # Pointers to scratch memory, which these kernels do not use.
+            size = settings["global_scratch_size"] * math.prod(launch.grid)
+            storage = np.empty(size + _SCRATCH_ALIGNMENT, np.uint8)
+            # The second pointer is to a profiler's memory.
+            arguments += storage[-storage.ctypes.data % _SCRATCH_ALIGNMENT :], 0
+        elif "wgmma" in ptx:
+            numbers = [x.ctypes.data if isinstance(x, np.ndarray) else x for x in arguments]
+            arguments += (encode_map(recipe, numbers) for recipe in read_recipes(settings))
+            log = ptxas.assemble(ptx, architecture_of(HOPPER)).log
+            warnings = re.findall(".*Potential Performance Loss.*", log)
         report = kernel.run(launch.grid, 32 * warps, *arguments, shared_bytes=shared_bytes)
         cubin = stem.with_suffix(".cubin").read_bytes()
         listing, usage = sass(cubin), resource_usage(cubin)
         stem.with_suffix(".sass").write_text(listing, encoding="utf-8")
         stem.with_suffix(".counts").write_text(f"{report}\n", encoding="utf-8")
         seconds = statistics.median(self._seconds[launch.name])
-        return Measures(
-            seconds, usage["REG"], usage["STACK"], shared_bytes, main_loop(listing), report.total
-        )
+        resources = usage["REG"], usage["STACK"], shared_bytes
+        found = main_loop(listing), report.total, "UTMALDG" in listing, warnings
+        return Measures(seconds, *resources, *found)

@@ -21,9 +21,9 @@ _COLUMNS: dict[str, Callable[[Measures], int]] = {
 
 
 def missed_targets(ours: Measures, theirs: Measures) -> list[str]:
-    # Loops that are unrolled differently are compared for the same number of products.
+    # Loops that are unrolled differently are compared for the same work.
     loop, rival = ours.main_loop, theirs.main_loop
-    trips = loop.products / rival.products if rival.products else 1
+    trips = loop.work / rival.work if rival.products else 1
     met = {
         "spills": theirs.spills or not ours.spills,
         "main loop": loop.instructions <= _MAIN_LOOP_TARGET * trips * rival.instructions,
@@ -34,13 +34,21 @@ def missed_targets(ours: Measures, theirs: Measures) -> list[str]:
     return [name for name, is_met in met.items() if not is_met]
 
 
+def missed_on_hopper(ours: Measures, theirs: Measures, described: bool) -> list[str]:
+    met = {
+        "HGMMA": "HGMMA" in ours.main_loop.opcodes or not theirs.main_loop.products,
+        "UTMALDG": ours.has_bulk_loads or not described,
+        "ptxas": not ours.warnings,
+    }
+    return [name for name, is_met in met.items() if not is_met]
+
+
 def header() -> str:
     titles = ["Kernel", *_COLUMNS, "Targets"]
     return f"| {' | '.join(titles)} |\n" + "|---" * len(titles) + "|"
 
 
-def row(name: str, ours: Measures, theirs: Measures) -> str:
-    missed = missed_targets(ours, theirs)
+def row(name: str, ours: Measures, theirs: Measures, missed: list[str]) -> str:
     cells = [f"{read(ours)} / {read(theirs)}" for read in _COLUMNS.values()]
     verdict = f"MISSED: {', '.join(missed)}" if missed else "met"
     return f"| {' | '.join([name, *cells, verdict])} |"

@@ -43,7 +43,7 @@ def _chosen_gpu() -> tuple[GPUTarget, int]:
     return _GPUS[name]
 
 
-def _encode(recipe: Recipe, arguments: Sequence[int]) -> bytes:
+def encode_map(recipe: Recipe, arguments: Sequence[int]) -> bytes:
     address = arguments[recipe.base]
     sizes = [each.value(arguments) for each in recipe.sizes]
     strides = [each.value(arguments) for each in recipe.strides]
@@ -80,7 +80,7 @@ class SimulatedKernel:
             if type.startswith("*") and end != WORD
         ]
         values: list[Any] = [bits for bits, _, _ in arguments]
-        values += [_encode(recipe, values) for recipe in self._recipes]
+        values += [encode_map(recipe, values) for recipe in self._recipes]
         if size := metadata.get("global_scratch_size", 0) * math.prod(grid):
             # A host's allocator aligns less than a GPU's, on which the user's allocator may rely.
             alignment = metadata["global_scratch_align"]
