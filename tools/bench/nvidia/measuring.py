@@ -92,6 +92,6 @@ class Rival:
         stem.with_suffix(".sass").write_text(listing, encoding="utf-8")
         stem.with_suffix(".counts").write_text(f"{report}\n", encoding="utf-8")
         seconds = statistics.median(self._seconds[launch.name])
-        resources = usage["REG"], usage["STACK"], shared_bytes
-        found = main_loop(listing), report.total, "UTMALDG" in listing, warnings
-        return Measures(seconds, *resources, *found)
+        resources: tuple[int, int, int] = usage["REG"], usage["STACK"], shared_bytes
+        loop, has_bulk_loads = main_loop(listing), "UTMALDG" in listing
+        return Measures(seconds, *resources, loop, report.total, has_bulk_loads, warnings)

@@ -58,6 +58,8 @@ class GroupWait(Op):
     values: tuple[Value, ...]
     held: tuple[Value, ...]
     pending: int = 0
+    #: Whether work on an earlier dot's result is meant to run before it.
+    overlaps: bool = False
 
     def infer(self) -> tuple[Type, ...]:
         return tuple(value.type for value in self.values)
@@ -143,6 +145,8 @@ class BulkLoad(Boxed):
     channel: Value
     slot: Value
     enabled: Value | None = None
+    #: Whether it is for a later trip of the loop that it is in, so need only start by this one's end.
+    is_early: bool = False
     #: The memory in which threads' earlier accesses must be fenced first.
     fence: str = ""
 

@@ -23,7 +23,10 @@ Regs = Sequence[Reg]
 class Panels(NamedTuple):
     """An operand of a product in shared memory."""
 
+    #: It lies in this `slot` of a ring, whose slots have `pitch` bytes.
     start: Reg
+    slot: Reg
+    pitch: int
     #: The bytes of one row of a panel, and of a whole panel.
     width: int
     size: int
@@ -76,6 +79,10 @@ class GroupProducts(ABC):
         enabled: Reg | None,
     ) -> list[Regs]:
         """Start one batch of products. A batch that is not enabled is empty, but counts."""
+
+    @abstractmethod
+    def hold_back(self, e: WordEmitter, warp: Reg, values: Regs = ()) -> Regs:
+        """Keep what follows below the arithmetic so far, and give `values` back computed."""
 
     @abstractmethod
     def wait(self, e: WordEmitter, pending: int, results: Regs, held: Regs) -> Regs:

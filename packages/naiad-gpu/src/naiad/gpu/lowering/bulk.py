@@ -121,12 +121,17 @@ def _copy(
 ) -> None:
     e, valid = t.e, t.scalar(op.valid)
 
-    def start() -> None:
-        e.branch(valid, lambda: e.branch(_unit(t).elect(e), quickly), slowly, likely=True)
+    def quick() -> None:
+        e.branch(_unit(t).elect(e), quickly)
 
     if op.fence:
         t.isa.fence_engines(e, op.fence)
-    e.branch(_chosen(t, enabled), start)
+    if type(op) is async_ops.BulkLoad and op.is_early and enabled:
+        e.branch(_chosen(t, op.valid, enabled), quick)
+        is_needed = e.binary("and", e.binary("xor", valid, 1), t.scalar(enabled))
+        t.rare_work.append((is_needed, lambda: e.branch(_chosen(t), slowly)))
+    else:
+        e.branch(_chosen(t, enabled), lambda: e.branch(valid, quick, slowly, likely=True))
 
 
 @lowers(async_ops.BulkLoad)

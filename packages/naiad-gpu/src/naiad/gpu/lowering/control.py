@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 
+from naiad.gpu.async_ops import BulkLoad
 from naiad.gpu.emitter import word_types
 from naiad.gpu.isa import Regs
 from naiad.gpu.lowering.thread import Thread, Tile, lowers
@@ -84,8 +86,36 @@ def _for(t: Thread, op: ops.For) -> list[Tile]:
 
     moves = e.compare("ne", step, 0) if step.known is None else const(step.known != 0, "i1")
     enters = e.binary("and", moves, towards_stop(start, stop))
-    flat = e.branch(enters, lambda: e.repeat([start, *inits], trip, op.hoist)[1:], lambda: inits)
+    is_interrupted = any(type(each) is BulkLoad and each.is_early for each in op.body.ops)
+    repeat = partial(_with_rare_work, t) if is_interrupted else e.repeat
+    flat = e.branch(enters, lambda: repeat([start, *inits], trip, op.hoist)[1:], lambda: inits)
     return unflatten(t, op.results, flat)
+
+
+def _with_rare_work(
+    t: Thread, inits: Regs, trip: Callable[[list[Reg]], tuple[Reg, Regs]], hoist: bool
+) -> list[Reg]:
+    """Leave the loop for what a trip has put off, and enter it again.
+
+    The assembler would lay a branch's code out in the middle of the loop, however unlikely it is.
+    """
+    e, outer, t.rare_work = t.e, t.rare_work, []
+    verdicts: list[Reg] = []
+
+    def common(values: list[Reg]) -> tuple[Reg, Regs]:
+        again, following = trip(values)
+        verdicts.append(again)
+        is_needed = reduce(partial(e.binary, "or"), (needed for needed, _ in t.rare_work))
+        return e.binary("and", again, e.binary("xor", is_needed, 1)), following
+
+    def rare(values: list[Reg]) -> tuple[Reg, Regs]:
+        following = e.repeat(values, common, hoist)
+        for is_needed, work in t.rare_work:
+            e.branch(is_needed, work, likely=False)
+        return verdicts[0], following
+
+    results, t.rare_work = e.repeat(inits, rare, hoist), outer
+    return results
 
 
 @lowers(ops.Barrier)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from naiad.gpu import async_ops
+from naiad.gpu import ops as gpu
 from naiad.gpu.engines import Panels, Step, Sum
 from naiad.gpu.layouts.groups import GroupProduct, group_product, row_axes
 from naiad.gpu.layouts.linear import apply, bits, log2, span, union
@@ -12,6 +13,7 @@ from naiad.gpu.lowering.thread import Thread, Tile, lowers
 from naiad.ir import Value
 from naiad.ir.errors import CompilationError
 from naiad.llvm.arithmetic import binary
+from naiad.llvm.emitter import const
 
 
 @lowers(async_ops.GroupDot)
@@ -40,6 +42,9 @@ def _dot(t: Thread, op: async_ops.GroupDot) -> Tile:
                 if key in total:
                     term = binary(t.e, "add", op.element, total[key], term, t.isa.features)
                 total[key] = term
+            # Otherwise all parts would start at once, and each take registers.
+            sums = unit.hold_back(t.e, t.warp, [total[key] for key in each])
+            total.update(zip(each, sums, strict=True))
     return total
 
 
@@ -55,9 +60,16 @@ def _panels(
     in_group, to_operand = log2(product.unit.warps), (product.to_a, product.to_b)[side]
     groups = t.layout(op.result).warps[in_group:]
     offsets = [0] * in_group + [apply(view.swizzle, apply(to_operand, bit)) for bit in groups]
-    start = t.e.binary("add", view.start, t.linear(offsets, t.warp)) if any(offsets) else view.start
+    buffer, source = gpu.buffer_of(operand), gpu.slot_of(operand).producer
+    assert buffer
+    start = t.e.binary("add", t.views[buffer.result].start, t.linear(offsets, t.warp))
+    slot = const(0, "i32")
+    if isinstance(source, gpu.Wait | gpu.Acquire) and buffer.slots > 1:
+        slot = t.scalar(source.slot)
     width = swizzled_bytes(shape, axis, size)
-    return Panels(start, width, width * shape[1 - axis], transposed=axis == side)
+    return Panels(
+        start, slot, buffer.slot_bytes, width, width * shape[1 - axis], transposed=axis == side
+    )
 
 
 def _steps(t: Thread, op: async_ops.GroupDot, product: GroupProduct, corner: int) -> list[Step]:
@@ -75,6 +87,8 @@ def _steps(t: Thread, op: async_ops.GroupDot, product: GroupProduct, corner: int
 @lowers(async_ops.GroupWait)
 def _wait(t: Thread, op: async_ops.GroupWait) -> list[Tile]:
     assert t.isa.group_products
+    if op.overlaps:
+        t.isa.group_products.hold_back(t.e, t.warp)
     held = flatten(t, [value for value in op.held if value not in t.views])
     results = t.isa.group_products.wait(t.e, op.pending, flatten(t, op.values), held)
     return unflatten(t, op.results, results)

@@ -67,6 +67,8 @@ class Thread:
         #: The maps that the launch passes, and those that the kernel makes.
         self.recipes: list[Recipe] = []
         self.made_maps: list[Op] = []
+        #: What the innermost loop's trip has put off until its end, each with whether it is needed.
+        self.rare_work: list[tuple[Reg, Callable[[], Regs]]] = []
         #: The warps of the producers, if there are roles, and whether this is their code.
         self.extra_warps, self.produces = 0, False
 

@@ -17,6 +17,7 @@ from naiad.gpu import async_ops
 from naiad.gpu import ops as gpu
 from naiad.gpu.async_ops import GroupDot
 from naiad.gpu.passes.building import defined_values, uses
+from naiad.gpu.passes.roles import is_producers
 from naiad.ir import Builder, Function, Op, Region, Value, ops
 
 _MARKED = (GroupDot, async_ops.Settle)
@@ -28,6 +29,8 @@ class _Flight:
     value: Value | None
     held: list[Value]
     is_earlier_trips: bool = False
+    #: Whether an earlier dot has given its result meanwhile.
+    is_overlapped: bool = False
 
 
 def await_dots(function: Function) -> None:
@@ -71,6 +74,8 @@ class _Scan:
         self.b = Builder(region)
         self.flying = [_Flight(None, _lasting(dot), is_earlier_trips=True) for dot in carried]
         self.frees: list[async_ops.Free] = []
+        #: Whether the slots that are acquired from here on are those of earlier trips.
+        self.is_settled = False
 
     def run(self) -> None:
         pending, self.region.ops = self.region.ops, []
@@ -81,6 +86,7 @@ class _Scan:
 
     def visit(self, op: Op) -> None:
         if type(op) is async_ops.Settle:
+            self.is_settled = True
             self.wait(sum(flight.is_earlier_trips for flight in self.flying))
         elif type(op) is async_ops.Free:
             self.frees.append(op)
@@ -91,6 +97,8 @@ class _Scan:
         else:
             if type(op) is gpu.Allocate and op.slots > 1:
                 self.wait(len(self.flying))  # The new ring can then take the memory of the old.
+            elif type(op) is gpu.Acquire and not self.is_settled and not is_producers(op):
+                self.wait_for_readers(gpu.buffer_of(op.ring))
             self.wait_for(op)
             self.region.ops.append(op)
             if type(op) is GroupDot and _is_asynchronous(op):
@@ -107,6 +115,10 @@ class _Scan:
             result = op.results[yields.index(dot.result)] if is_running else None
             self.flying.append(_Flight(result, _lasting(dot)))
         self.wait(len(self.flying))
+
+    def wait_for_readers(self, ring: gpu.Allocate | None) -> None:
+        flights = enumerate(self.flying, 1)
+        self.wait(max((k for k, f in flights if ring in map(gpu.buffer_of, f.held)), default=0))
 
     def wait_for(self, op: Op) -> None:
         if not self.flying:
@@ -141,6 +153,9 @@ class _Scan:
             )
         held = tuple(dict.fromkeys(value for flight in done for value in flight.held))
         self.b.append(wait := async_ops.GroupWait(tuple(started), held, len(self.flying)))
+        wait.overlaps = any(flight.is_overlapped for flight in done)
+        for flight in self.flying:
+            flight.is_overlapped |= bool(wanted) and bool(self.region.arguments)
         wait.results = wanted
         for value in wanted:
             value.producer = wait

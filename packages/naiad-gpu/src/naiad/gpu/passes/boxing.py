@@ -20,11 +20,20 @@ from naiad.gpu import ops as gpu
 from naiad.gpu.isa import VECTOR_BYTES, Isa
 from naiad.gpu.layouts.panels import PANEL_ALIGNMENT, box_of, panel_swizzle, swizzled_bytes
 from naiad.gpu.layouts.registers import Threads
-from naiad.gpu.passes.building import UNSIGNED, like, remade, unravel, used_values, with_number
+from naiad.gpu.passes.building import (
+    UNSIGNED,
+    defined_values,
+    like,
+    remade,
+    unravel,
+    used_values,
+    with_number,
+)
 from naiad.gpu.passes.run_ahead import loads_of_group_dots, stages_of
 from naiad.gpu.passes.sampling import is_computable, sample
 from naiad.gpu.passes.sections import Axis, Section, Tests, found_section, marked_section
 from naiad.gpu.passes.storing import order_stores
+from naiad.gpu.passes.sums import all_of, regrouped
 from naiad.gpu.recipes import monomial_of
 from naiad.ir import Builder, Element, Function, Op, Type, Value, new_region, ops
 from naiad.ir.addresses import Patterns, uniform_scalar
@@ -32,6 +41,7 @@ from naiad.ir.origins import pointer_origins
 from naiad.ir.passes import eliminate_common_ops, eliminate_dead_code, hoist_invariants
 from naiad.ir.passes.constants import constant_of
 from naiad.ir.passes.rules import SimplifyingBuilder
+from naiad.ir.remarks import describe, remark
 from naiad.ir.rewriting import rewrite
 from naiad.ir.types import bf16, f16, f32, f64, i1, i32, i64, u8
 
@@ -77,6 +87,9 @@ class _Boxer:
         self.marks, self.in_loops = marks, in_loops
         self.patterns, self.origins = Patterns(function), pointer_origins(function)
         self.used = used_values(function.body)
+        loops = (op for op in function.body.walk() if isinstance(op, ops.For | ops.While))
+        innermost = (op for op in loops if not any(type(x) is ops.For for x in op.body.walk()))
+        self.changing = {value for loop in innermost for value in defined_values(loop.body)}
         self.top = Builder(new_region(), function.location)
         self.stagings: dict[tuple[Value, ...], Value] = {}
 
@@ -88,36 +101,41 @@ class _Boxer:
             return None
         b = SimplifyingBuilder(builder.region, builder.location)
         tests, shape = Tests(b, self.patterns), op.pointer.shape
-        if not self.suits(op, described) or (mark and mark.block != shape):
-            return None
+        if mark and mark.block != shape:
+            return _refuse(op, "the block's sizes are not all powers of two")
+        if reason := self.objection(op, described):
+            return _refuse(op, reason)
         if mark:
             section: Section | None = marked_section(tests, op, mark)
         else:
             assert type(op) is gpu.Load
             section = found_section(tests, op, self.function, self.in_loops[op].index)
         if not section or len(section.axes) > self.unit.most_axes:
-            return None
+            return _refuse(op, "the pointers and the mask are no box of an array of known sizes")
         nan = _nan_flag(b, op.other) if type(op) is gpu.Load and op.other else None
         if type(op) is gpu.Load and op.other and not (nan and described):
-            return None
+            return _refuse(op, "it pads with something other than zero")
         staging = None
         if not self.leave_to_launch(b, op, section, nan):
             if not mark or not described:
-                return None
+                return _refuse(op, "the launch cannot work out the array from the arguments")
             staging = self.staging_for(mark)
+        describe(op, f"a bulk copy, with a map that the {'kernel' if staging else 'launch'} makes")
         return self.build(tests, op, section, nan, staging)
 
-    def suits(self, op: gpu.Spread, described: bool) -> bool:
+    def objection(self, op: gpu.Spread, described: bool) -> str:
         tile, size = op.pointer, op.element_bytes
         if not all(map(is_computable, filter(None, (tile, op.mask)))) or op.guarded:
-            return False
+            return "its indices are loaded, or wrap around"
         # Only a descriptor promises alignment. Without it, others are better off as they are.
         row = tile.shape[-1] if described else op.vector
         if row * size < VECTOR_BYTES or tile.type.size * size < self.unit.shared_alignment:
-            return False
+            return "its rows are not known to be aligned, or it is too small"
         if type(op) is gpu.AtomicUpdate:
-            return self.unit.reduces(op.kind, op.value.element) and op.result not in self.used
-        return type(op) is gpu.Store or (type(op) is gpu.Load and not op.effects & ~op.own_effects)
+            exists = self.unit.reduces(op.kind, op.value.element) and op.result not in self.used
+            return "" if exists else "the engine lacks this update"
+        is_plain = type(op) is gpu.Store or (type(op) is gpu.Load and not op.volatile)
+        return "" if is_plain else "it is volatile"
 
     def staging_for(self, mark: ops.Block) -> Value:
         """One buffer for each array, so that equal maps are merged."""
@@ -154,6 +172,7 @@ class _Boxer:
         if is_moved:
             here, there = (b.emit(ops.Bitcast(each, i64)) for each in (section.base, root))
             offset = b.binary("add", b.binary("sub", here, there), section.shift)
+            offset = regrouped(b, offset, self.changing)
             tests, step = Tests(b, self.patterns), unit.alignment
             # An aligned run of every row shows that a tile of pointers starts aligned.
             if op.vector * op.element_bytes < step or self.patterns[root].common_divisor < step:
@@ -176,12 +195,12 @@ class _Boxer:
         guards = section.guards
         if nan and tile.element not in _PADDED_WITH_NAN:
             guards, nan = [*guards, with_number(b, "xor", nan, 1)], None
-        described = self.describe(tests, op, section, nan, staging)
+        described = self.map_of(tests, op, section, nan, staging)
         guards = [described.valid, *guards, *self.corner_tests(tests, op, section)]
         corner = [b.cast(axis.start, i32) for axis in section.axes]
         if section.conditions:
             outside = like(b, corner[0], -tile.shape[inner])
-            corner[0] = b.select(_all(b, section.conditions), corner[0], outside)
+            corner[0] = b.select(all_of(b, section.conditions), corner[0], outside)
         axes = tuple(axis.of_tile for axis in section.axes)
         with b.inside(new_region([Type(i32)])) as slowly:
             coordinates = unravel(b, slowly.arguments[0], tile.shape)
@@ -192,7 +211,7 @@ class _Boxer:
                 slowly.arguments.append(single.value)
             single.map_operands(lambda v: sample(b, v, coordinates) if v.shape else v)
             results = Builder(slowly, b.location).append(single)
-        common = described.result, tuple(corner), _all(b, guards), axes, slowly
+        common = described.result, tuple(corner), all_of(b, guards, self.changing), axes, slowly
         if isinstance(op, gpu.Store | gpu.AtomicUpdate):
             view = b.emit(panel_buffer(1, tile, inner))
             b.append(gpu.Write(view, op.value))
@@ -201,7 +220,7 @@ class _Boxer:
         slowly.yields = results
         return b.append(async_ops.BoxLoad(*common, tile.shape))
 
-    def describe(
+    def map_of(
         self,
         tests: Tests,
         op: gpu.Spread,
@@ -224,7 +243,7 @@ class _Boxer:
             section.base,
             tuple(axis.size for axis in section.axes),
             strides,
-            _all(b, checks),
+            all_of(b, checks),
             tile.element if nan else _mapped_element(op),
             tuple(box[axis.of_tile] if axis.of_tile >= 0 else 1 for axis in section.axes),
             swizzled_bytes(tile.shape, inner, op.element_bytes),
@@ -241,7 +260,8 @@ class _Boxer:
         for axis in section.axes:
             if axis.of_tile >= 0:
                 # Only a load may begin before the array.
-                found += tests.between(axis.start, i32.lowest if is_load else 0, i32.highest)
+                lowest = i32.lowest if is_load and section.is_bounded_below else 0
+                found += tests.between(axis.start, lowest, i32.highest)
         if not is_load and (ends_evenly := tests.multiple(row.size, count)):
             # The manual does not say that a store leaves the rest of a row's last piece alone.
             end = with_number(b, "add", row.start, op.pointer.shape[row.of_tile])
@@ -249,8 +269,9 @@ class _Boxer:
         return found
 
 
-def _all(b: Builder, conditions: Sequence[Value]) -> Value:
-    return reduce(partial(b.binary, "and"), conditions, b.constant(1, i1))
+def _refuse(op: Op, reason: str) -> Sequence[Value] | None:
+    remark(op, f"no bulk copy: {reason}")
+    return None
 
 
 def _may_wrap(value: Value) -> bool:

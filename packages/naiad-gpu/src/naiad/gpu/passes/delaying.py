@@ -40,6 +40,10 @@ class Delay:
         """Rearrange the body, in which a read has replaced the load. It carries one more value."""
         body, dot, total = self.loop.body, self.dot, self.loop.carried[self.position]
         chain, last = view_chain(dot.b), _dependents(body, total)
+        # The new operand can take the old one's registers only once the dot is complete.
+        source = dot.a.producer
+        if type(source) is ops.Cast and _dependents(body, dot.a) == [dot]:
+            last.append(source)
         operand = Value(dot.a.type, name=dot.a.name)
         late = Builder(Region(ops=list(chain)), dot.location)
         result = late.emit(remade(dot, OptionalDot, a=operand, acc=total, enabled=is_later))

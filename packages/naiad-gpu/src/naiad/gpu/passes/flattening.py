@@ -17,6 +17,7 @@ from naiad.gpu.passes.run_ahead import slice_for, steadiness
 from naiad.ir import Builder, Function, Op, Region, Value, ops
 from naiad.ir.cloning import clone_op
 from naiad.ir.origins import pointer_origins
+from naiad.ir.remarks import remark
 from naiad.ir.rewriting import rewrite
 
 
@@ -45,6 +46,7 @@ def flatten_loops(function: Function, openings: Sequence[Opening]) -> None:
         rest = dataclasses.replace(loop, body=staying)
         needed = slice_for(rest, (value for op in moved for value in uses(op)))
         if not needed or not all(map(steadiness(function, loop, origins), needed.ops + moved)):
+            remark(loop, "not flattened: the next trip's loads depend on this one's work")
             return None
         originals = [loop.index, *(loop.carried[position] for position in needed.carried)]
 

@@ -35,10 +35,12 @@ from naiad.gpu.passes.run_ahead import (
     loads_of_group_dots,
     stages_of,
     steadiness,
+    transposes_first,
 )
 from naiad.gpu.passes.streams import Stream, open_channel, start_loads
 from naiad.ir import Builder, Function, Op, Region, Value, ops
 from naiad.ir.origins import pointer_origins
+from naiad.ir.remarks import describe
 from naiad.ir.rewriting import rewrite
 from naiad.ir.types import i32
 
@@ -88,12 +90,16 @@ class _Pipeline:
         self.loop, self.setup = loop, Builder(Region(), loop.location)
         supplied = supplier.loads.get(loop, [])
         direct = [op for op in loads_of_group_dots(loop, isa, threads) if op in (*loads, *supplied)]
+        if transposes_first(loop, isa, threads):
+            direct = []  # No dot outlives its trip then, and the copy takes the last stage's room.
         dots = [op for op in loop.body.ops if is_group_dot(op, isa, threads)]
         # Registers make up the last stage of the copies that pass through them.
         bypass = any(type(load) is gpu.Load and load.direct for load in loads)
         self.slots = stages if direct or bypass else stages - 1
         self.distance = max(self.slots - 1, 1)
         self.delay = find_delay(loop, direct, isa, threads) if stages > 1 else None
+        if self.delay:
+            describe(self.delay.dot, "delayed by a trip, to run beside the work on the next tile")
         # Producers would get their slots back late, so only for dots that nothing waits for.
         accumulates = not self.delay and all(dot.result in loop.body.yields for dot in dots)
         #: The dot after which those of the trip before must be complete, if any may be left running.
@@ -158,7 +164,7 @@ class _Pipeline:
                 if stream.channel:
                     # In the loop, the cursor has moved past this trip's slot.
                     place = b.emit(async_ops.Peek(stream.channel, trip - 1 if in_loop else own))
-                state = stream.fetch(b, state, exists, place)
+                state = stream.fetch(b, state, exists, place, in_loop)
             following.append(state)
         if self.copied:
             b.append(gpu.Commit())

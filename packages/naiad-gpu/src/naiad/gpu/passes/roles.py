@@ -23,6 +23,7 @@ from naiad.ir import Builder, Effect, Function, Op, Region, Value, logs, ops
 from naiad.ir.cloning import clone_region
 from naiad.ir.origins import may_overlap
 from naiad.ir.passes import eliminate_dead_code
+from naiad.ir.remarks import remark
 from naiad.ir.rewriting import rewrite
 
 _CONTROL_FLOW = (ops.If, ops.For, ops.While)
@@ -58,6 +59,9 @@ class Supplier:
         self._channels: dict[tuple[object, ...], tuple[Value, list[Value]]] = {}
         if isa.roles and isa.roles.fit(1 << threads.warp_bits):
             self._choose(isa)
+        for loop in function.body.walk():
+            if type(loop) is ops.For and loop.warp_specialize and isa.roles and not self.first:
+                remark(loop, "no producer warps: it has no bulk loads that they could start alone")
 
     def _choose(self, isa: Isa) -> None:
         function, found = self.function, {}
@@ -178,7 +182,7 @@ def _can_produce(
     return True
 
 
-def _is_producers(op: Op) -> bool:
+def is_producers(op: Op) -> bool:
     if isinstance(op, async_ops.BulkLoad | async_ops.Reserve):
         channel = op.channel.producer
         return type(channel) is async_ops.Channel and channel.supplied
@@ -191,7 +195,7 @@ def split_roles(function: Function) -> None:
     program, *members = function.body.ops
     consumer = Region(ops=members)
     producer = clone_region(consumer, {})
-    rewrite(consumer, lambda op, _: op.results if _is_producers(op) else None)
+    rewrite(consumer, lambda op, _: op.results if is_producers(op) else None)
     _keep_producers(producer)
     function.body.ops = [program]
     Builder(function.body, function.location).append(async_ops.Roles(producer, consumer))
@@ -205,7 +209,7 @@ def _keep_producers(region: Region) -> None:
         if isinstance(op, ops.If | ops.For):
             for nested in op.regions:
                 _keep_producers(nested)
-        elif not _is_producers(op) and (op.effects & ~Effect.READ or type(op) is ops.While):
+        elif not is_producers(op) and (op.effects & ~Effect.READ or type(op) is ops.While):
             continue
         kept.append(op)
     region.ops = kept

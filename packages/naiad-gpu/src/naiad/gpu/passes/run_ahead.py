@@ -8,8 +8,9 @@ from typing import NamedTuple
 from naiad.gpu import ops as gpu
 from naiad.gpu.async_ops import Boxed, BoxLoad
 from naiad.gpu.isa import Isa
-from naiad.gpu.layouts.groups import is_group_dot
+from naiad.gpu.layouts.groups import is_group_dot, operand_swizzles
 from naiad.gpu.layouts.moves import MOVES, VIEWS
+from naiad.gpu.layouts.panels import panel_swizzle
 from naiad.gpu.layouts.registers import Threads
 from naiad.gpu.passes.building import uses
 from naiad.gpu.passes.sampling import is_computable
@@ -47,6 +48,19 @@ def loads_of_group_dots(loop: ops.For, isa: Isa, threads: Threads) -> list[Op]:
     dots = (op for op in loop.body.ops if is_group_dot(op, isa, threads))
     sources = {op for dot in dots for each in dot.operands[:2] for op in view_chain(each)[:1]}
     return [op for op in loop.body.ops if op in sources and isinstance(op, Fetch)]
+
+
+def transposes_first(loop: ops.For, isa: Isa, threads: Threads) -> bool:
+    """Whether a group dot's right operand is loaded with its rows along the wrong axis."""
+    for dot in loop.body.ops:
+        if type(dot) is ops.Dot and isa.group_products and is_group_dot(dot, isa, threads):
+            load = gpu.slot_of(dot.b).producer
+            if isinstance(load, Fetch):
+                axis = load.axes[0] if isinstance(load, BoxLoad) else load.axis
+                own = panel_swizzle(load.result.shape, axis, dot.b.element.bytes)
+                if own not in operand_swizzles(isa.group_products, dot.b, 1):
+                    return True
+    return False
 
 
 def steadiness(

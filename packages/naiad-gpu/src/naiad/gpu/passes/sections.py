@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from naiad.gpu import ops as gpu
-from naiad.gpu.passes.building import against, with_number
+from naiad.gpu.passes.building import against, like, with_number
 from naiad.gpu.passes.sampling import sample
+from naiad.gpu.passes.sums import regrouped, sources
 from naiad.gpu.recipes import monomial_of
 from naiad.ir import Builder, Function, Number, Value, ops
 from naiad.ir.addresses import Patterns, View, find_box
@@ -42,6 +43,8 @@ class Section:
     guards: list[Value] = field(default_factory=list)
     #: Unless all of these hold, every lane is masked.
     conditions: list[Value] = field(default_factory=list)
+    #: Whether the mask also leaves out what lies before the array.
+    is_bounded_below: bool = False
 
 
 class Tests:
@@ -66,7 +69,7 @@ class Tests:
 def marked_section(tests: Tests, access: gpu.Spread, mark: ops.Block) -> Section:
     b, shape = tests.b, mark.result.shape
     inner = len(shape) - 1 if mark.is_descriptor else access.axis
-    section = Section(mark.base, b.constant(0, i64))
+    section = Section(mark.base, b.constant(0, i64), is_bounded_below=True)
     section.guards += tests.between(b.cast(mark.strides[inner], i64), 1, 1)
     for axis in _innermost_first(range(len(shape)), inner):
         stride = with_number(b, "mul", b.cast(mark.strides[axis], i64), access.element_bytes)
@@ -104,12 +107,10 @@ def found_section(tests: Tests, load: gpu.Load, function: Function, index: Value
         if limit := limits.get(axis):
             ends = (b.cast(_at_corner(b, end), i64) for end in (limit.greater, limit.lesser))
             live = with_number(b, "add", b.binary("sub", *ends), limit.slack)
-            found = _size_behind(b, live, function, _sources(section.base) | {index})
+            found = _size_behind(b, live, function, sources(section.base) | {index})
             if found is None:
                 return None
-            size, start = found, b.binary("sub", found, live)
-            # Before the array's start a copy gives zeros, where this mask would not.
-            section.guards += tests.between(start, 0, i32.highest)
+            size, start = found, regrouped(b, b.binary("sub", found, live), ())
             section.shift = b.binary("sub", section.shift, b.binary("mul", start, stride))
         section.axes.append(Axis(axis, size, stride, start))
     for guard in box.guards:
@@ -148,19 +149,6 @@ def _terms(value: Value, sign: int = 1) -> Iterator[tuple[int, Value]]:
             yield sign, value
 
 
-def _sources(value: Value) -> set[Value]:
-    """The values at which arithmetic ends, on the way back from `value`."""
-    seen, pending, found = set(), [value], set()
-    while pending:
-        if (value := pending.pop()) not in seen:
-            seen.add(value)
-            if isinstance(value.producer, ops.Elementwise | ops.Constant):
-                pending += value.producer.operands
-            else:
-                found.add(value)
-    return found
-
-
 def _size_behind(b: Builder, live: Value, function: Function, moving: set[Value]) -> Value | None:
     """The array's size, if `live` is one that a launch knows less a position of the pointers.
 
@@ -173,7 +161,7 @@ def _size_behind(b: Builder, live: Value, function: Function, moving: set[Value]
             constant += sign * int(term.producer.value)
         elif sign > 0:
             sizes.append(term)
-        elif not _sources(term) <= moving:
+        elif not sources(term) <= moving:
             return None
     if not sizes:
         return b.constant(constant, i64) if constant > 0 else None
@@ -191,10 +179,10 @@ def _does_not_wrap(tests: Tests, guard: Within, shape: tuple[int, ...]) -> list[
     is_ramp = len(axes) == 1 and known.unwrapped(axes[0]) >= tile.type.size
     if is_ramp and tile.element.bits < 64:
         return []
-    last = first = b.cast(_at_corner(b, guard.tile), i64)
+    first, reach = b.cast(_at_corner(b, guard.tile), i64), b.constant(0, i64)
     found = tests.between(first, guard.low, guard.high)
     for axis, stride in guard.strides.items():
         step = _evaluated(b, stride)
         found += tests.between(step, 0, LARGEST_STRIDE)
-        last = b.binary("add", last, with_number(b, "mul", step, shape[axis] - 1))
-    return [*found, against(b, "le", last, guard.high)]
+        reach = b.binary("add", reach, with_number(b, "mul", step, shape[axis] - 1))
+    return [*found, b.compare("le", first, b.binary("sub", like(b, first, guard.high), reach))]

@@ -31,12 +31,13 @@ def start_loads(
     channel: Value,
     slot: Value,
     enabled: Value | None = None,
+    is_early: bool = False,
 ) -> None:
     views, location = [b.emit(gpu.Acquire(ring, slot)) for ring in rings], b.location
     for load, view in zip(loads, views, strict=True):
         b.location = load.location
         given = {"view": view, "channel": channel, "slot": slot, "enabled": enabled}
-        b.append(remade(load, async_ops.BulkLoad, **given))
+        b.append(remade(load, async_ops.BulkLoad, **given, is_early=is_early))
     b.location = location
 
 
@@ -64,7 +65,9 @@ class Stream:
     def first_state(self) -> list[Value]:
         return [self.loop.start, *(self.loop.inits[position] for position in self.positions)]
 
-    def fetch(self, b: Builder, state: list[Value], exists: Value, slot: Value) -> list[Value]:
+    def fetch(
+        self, b: Builder, state: list[Value], exists: Value, slot: Value, in_loop: bool
+    ) -> list[Value]:
         """Start the copies for the trip that has `state`, and give the state of the next one."""
         copies = dict(zip(self.originals, state, strict=True))
         for op in self.ahead:
@@ -74,7 +77,7 @@ class Stream:
             b.region.ops.append(copy)
         if self.channel:
             loads = [clone_op(load, copies) for load in self.loads]
-            start_loads(b, loads, self.rings, self.channel, slot, exists)
+            start_loads(b, loads, self.rings, self.channel, slot, exists, is_early=in_loop)
         else:
             views, location = [b.emit(gpu.Acquire(ring, slot)) for ring in self.rings], b.location
             for load, view in zip(self.loads, views, strict=True):

@@ -25,6 +25,7 @@ _OPERAND_TYPES: dict[Element, str] = {
 _SWIZZLE_MODES = {128: 1, 64: 2, 32: 3}
 #: A matrix descriptor counts bytes in this unit, in fields of 14 bits.
 _UNIT, _FIELD = 16, 0x3FFF
+_COMMIT = "wgmma.commit_group.sync.aligned;"
 _CORE_ROWS, _STEP_BITS = 8, 256
 
 
@@ -79,9 +80,12 @@ class Wgmma(GroupProducts):
         count, (a, b) = columns // 2, operands
         statement = _Statement([scalar_type(op.element)] * (count * len(sums)))
         lines = statement.lines
-        lines += ["{", ".reg .b32 low;", ".reg .b64 left, right;", "wgmma.fence.sync.aligned;"]
+        lines += ["{", ".reg .b32 low;", ".reg .b64 left, right;"]
+        if enabled:
+            # `ptxas` would make a branch and a fence of each instruction's own predicate.
+            lines.append(f"@!{statement.name(enabled)} bra.uni skip;")
+        lines.append("wgmma.fence.sync.aligned;")
         starts = {each: statement.name(_low_word(e, each)) for each in operands if each}
-        guard = f"@{statement.name(enabled)} " if enabled else ""
 
         def describe(register: str, panels: Panels, offset: int) -> str:
             lines.append(f"add.u32 low, {starts[panels]}, {offset // _UNIT};")
@@ -99,10 +103,23 @@ class Wgmma(GroupProducts):
                 else:
                     left = f"{{{', '.join(map(statement.name, e.to_words(step.a)))}}}"
                 right, adds = describe("right", b, step.b), int(bool(start or position))
-                lines.append(f"{guard}{opcode} {{{total}}}, {left}, {right}, {adds}{trailing};")
-        lines += ["wgmma.commit_group.sync.aligned;", "}"]
+                lines.append(f"{opcode} {{{total}}}, {left}, {right}, {adds}{trailing};")
+        lines.append(_COMMIT)
+        if enabled:
+            lines += ["bra.uni done;", "skip:", _COMMIT, "done:"]
+        lines.append("}")
         results = statement.emit(e)
         return [results[first : first + count] for first in range(0, len(results), count)]
+
+    def hold_back(self, e: WordEmitter, warp: Reg, values: Regs = ()) -> Regs:
+        # `ptxas` starts an instruction as early as its basic block allows. This loop, which it cannot
+        # tell is never entered, begins a new one.
+        statement = _Statement([reg.scalar for reg in values])
+        statement.tie(0, values)
+        never = statement.name(e.compare("slt", warp, 0))
+        statement.lines += ["{", "spin:", f"@!{never} bra.uni on;", "nanosleep.u32 0;"]
+        statement.lines += ["bra.uni spin;", "on:", "}"]
+        return statement.emit(e)
 
     def wait(self, e: WordEmitter, pending: int, results: Regs, held: Regs) -> Regs:
         statement = _Statement([reg.scalar for reg in results])
@@ -127,7 +144,8 @@ def _spelling(op: GroupDot, columns: int, a: Panels | None, b: Panels) -> tuple[
 def _low_word(e: WordEmitter, panels: Panels) -> Reg:
     """The start, and the leading offset, which leads from one transposed panel to the next."""
     start = e.binary("and", e.binary("lshr", panels.start, _UNIT.bit_length() - 1), _FIELD)
-    return e.binary("or", start, (panels.size // _UNIT & _FIELD if panels.transposed else 1) << 16)
+    first = e.binary("or", start, (panels.size // _UNIT & _FIELD if panels.transposed else 1) << 16)
+    return e.binary("add", first, e.binary("mul", panels.slot, panels.pitch // _UNIT))
 
 
 def _high_word(panels: Panels) -> int:
