@@ -47,6 +47,7 @@ EVERY_OP = r"""func @"every op"(%x: *f32 {divisibility=16, alias_group=0}, %n: i
   %25 = atomic_cas %x, %0, %24 scope=sys : f32
   %26 = atomic_load %x : f32
   barrier
+  %corner = block %x, %x, [], [], [] block=[] is_descriptor=true : *f32
   %27 = program_id 0 : i32
   %28 = num_programs 2 : i32
   %29 = clock : i64
