@@ -104,7 +104,8 @@ def find_program(name: str) -> str | None:
     from naiad.llvm.machine import llvm_version
 
     major = int(llvm_version().partition(".")[0])
-    for candidate in (f"{name}-{major}", name, f"{_rocm()}/llvm/bin/{name}"):
+    numbered = [f"{name}-{version}" for version in range(major, major + 4)]
+    for candidate in (*numbered, name, f"{_rocm()}/llvm/bin/{name}"):
         if path := shutil.which(candidate):
             said = subprocess.run([path, "--version"], capture_output=True, text=True, check=False)
             version = re.search(r"LLVM version (\d+)", said.stdout)
