@@ -48,6 +48,20 @@ def test_both_ends_of_a_large_tensor(size, skipped, is_small):
     assert bool(count(kernel, "buffer_load")) == is_small
 
 
+@naiad.jit
+def increment(x, first):
+    i = (first + tl.program_id(0)) * 256 + tl.arange(0, 256)
+    tl.store(x + i, tl.load(x + i) + 1)
+
+
+@pytest.mark.parametrize("size", [2**32, 2**34])
+def test_a_block_of_a_large_tensor_still_takes_buffer_instructions(size):
+    whole = untouched(size)
+    kernel = launch("gfx942", increment, whole, whole.size // 256 - 2, grid=(2,))
+    assert whole[-513:].tolist() == [0] + [1] * 512
+    assert count(kernel, "buffer_(load|store)") == 2
+
+
 def test_a_kernel_compiled_for_a_small_tensor_is_not_run_on_a_large_one():
     whole, target = untouched(2**33), np.zeros(256, np.float32)
     whole[-1] = 8

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,7 @@ Metadata = dict[str, Any]
 
 #: A module this long may overflow the scratch memory, for which LLVM ends its process.
 _LONG_TEXT = 2 << 20
+_TARGET_DIRECTIVE = re.compile(r"^\s*\.amdgcn_target\b", re.MULTILINE)
 
 
 def machine_for(architecture: Architecture) -> Machine:
@@ -100,7 +102,9 @@ class Stages:
     def hsaco(self, text: str, metadata: Metadata) -> bytes:
         """`text` is assembly, or LLVM IR if that stage was left out."""
         settings = knobs.amd
-        is_assembly = ".amdgcn_target" in text and "amdgpu_kernel" not in text
+        is_assembly = _TARGET_DIRECTIVE.search(text) is not None
+        if text != metadata.get("swapped_assembly"):
+            metadata.pop("swapped_assembly", None)
         wants_assembly = settings.dump_amdgcn or settings.dump_mir or settings.swap_mir
         if not is_assembly and (wants_assembly or has_inline_assembly(text)):
             text, is_assembly = self.amdgcn(text, metadata), True

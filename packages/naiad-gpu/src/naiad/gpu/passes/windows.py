@@ -98,13 +98,28 @@ class _Opener:
         if type(op) is not ops.AddPointer:
             moved = self.beside(b, op.result, clone_op(op, {source: split.offsets}))
             return split._replace(offsets=moved)
-        if step := uniform_scalar(op.offset):
-            return split._replace(base=b.emit(ops.AddPointer(split.base, step)))
-        pattern = self.patterns[op.offset]
-        reach = split.reach + max(pattern.high, -pattern.low) * _size(source)
-        if reach > _REACH:
-            return None
-        return _Split(split.base, self.advanced(b, split.offsets, op), reach)
+        base, offsets, reach = split
+        for term in self.terms(op.offset):
+            if step := uniform_scalar(term):
+                base = b.emit(ops.AddPointer(base, step))
+                continue
+            pattern = self.patterns[term]
+            reach += max(pattern.high, -pattern.low) * _size(source)
+            if reach > _REACH:
+                return None
+            offsets = self.advanced(b, offsets, term, op.result)
+        return _Split(base, offsets, reach)
+
+    def terms(self, offset: Value) -> list[Value]:
+        """A sum may be taken apart if it wraps as addresses do, or if it never carries."""
+        op = offset.producer
+        if type(op) is ops.Binary and op.kind == "add":
+            for start, rest in ((op.lhs, op.rhs), (op.rhs, op.lhs)):
+                step, added = self.patterns[start].common_divisor, self.patterns[rest]
+                is_exact = offset.element.bits == 64 or 0 <= added.low <= added.high < step
+                if is_exact and uniform_scalar(start):
+                    return [start, rest]
+        return [offset]
 
     def argument_of(self, pointer: Value) -> Value | None:
         """The small tensor that `pointer` points into."""
@@ -116,7 +131,7 @@ class _Opener:
     def wrap(self, b: LayoutBuilder, op: Op) -> Value:
         offsets = self.offsets_of(b, op.operands[0])
         if type(op) is ops.AddPointer:
-            return self.advanced(b, offsets, op)
+            return self.advanced(b, offsets, op.offset, op.result)
         return self.beside(b, op.result, clone_op(op, {op.operands[0]: offsets}))
 
     def offsets_of(self, b: LayoutBuilder, pointer: Value) -> Value:
@@ -133,8 +148,8 @@ class _Opener:
         shift = self.repeated(b, pointer, b.binary("sub", b.constant(_BELOW, u32), start))
         return self.beside(b, pointer, ops.Binary("add", low, shift))
 
-    def advanced(self, b: LayoutBuilder, offsets: Value, op: ops.AddPointer) -> Value:
-        count, model = op.offset, op.result
+    def advanced(self, b: LayoutBuilder, offsets: Value, count: Value, model: Value) -> Value:
+        """`offsets` plus `count` of the elements that `model` points to."""
         if count.element is not u32:
             count = self.beside(b, model, ops.Cast(count, u32))
         size = self.repeated(b, model, _size(model))
