@@ -140,3 +140,10 @@ def bench_nvidia(session: nox.Session) -> None:
     """Compare the code for an NVIDIA GPU with Triton's. It needs no GPU, and takes `-- --help`."""
     session.install(*requirements("bench"), "--editable", ".[amd,nvidia]")
     session.run("python", "-m", "bench.nvidia", *session.posargs, env={"PYTHONPATH": "tools"})
+
+
+@nox.session
+def bench_amd(session: nox.Session) -> None:
+    """Compare the code for an AMD GPU with Triton's. It needs no GPU, and takes `-- --help`."""
+    session.install(*requirements("bench"), "--editable", ".[amd]")
+    session.run("python", "-m", "bench.amd", *session.posargs, env={"PYTHONPATH": "tools"})

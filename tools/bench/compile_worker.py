@@ -50,7 +50,7 @@ def _record_launch(compiler: str, kernel: str, width: int) -> Launch:
 
 def _compile(compiler: str, launch: Launch) -> Any:
     if compiler == "triton":
-        return rivals.compile_for_cuda(compiler, launch, 90).asm["cubin"]
+        return rivals.compile_for_gpu(compiler, launch, 90).asm["cubin"]
     return launch.kernel.warmup(*launch.arguments, grid=(1,), **launch.constants).asm["obj"]
 
 

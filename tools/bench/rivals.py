@@ -61,7 +61,7 @@ class Launch:
 
     @property
     def passed(self) -> dict[int, Any]:
-        """The arguments, by position, that `compile_for_cuda` does not make constants."""
+        """The arguments, by position, that `compile_for_gpu` does not make constants."""
         return {
             index: value
             for index, value in enumerate(self.arguments)
@@ -87,12 +87,13 @@ def intercepted(module: Any, handle: Callable[[Launch], object]) -> Iterator[Non
         yield
 
 
-def compile_for_cuda(compiler: str, launch: Launch, capability: int) -> Any:
+def compile_for_gpu(compiler: str, launch: Launch, arch: int | str) -> Any:
     """Specialise for arrays as a launch does, which Triton itself cannot do without a GPU."""
     constants = {k: v for k, v in launch.constants.items() if k in launch.kernel.arg_names}
     options = {k: v for k, v in launch.constants.items() if k not in constants}
     named = list(constants)
     signature, hints = {}, {}
+    backend = "cuda" if isinstance(arch, int) else "hip"
     for index, (name, value) in enumerate(zip(launch.kernel.arg_names, launch.arguments)):
         if index not in launch.passed:
             signature[name], constants[name] = "constexpr", value
@@ -101,12 +102,14 @@ def compile_for_cuda(compiler: str, launch: Launch, capability: int) -> Any:
         signature[name] = _TYPES[value.dtype.name if is_array else type(value).__name__]
         if is_array or (isinstance(value, int) and value % 16 == 0):
             hints[index,] = [["tt.divisibility", 16]]
+        if is_array and backend == "hip":
+            hints[index,].append(["tt.pointer_range", 32])
     signature.update(dict.fromkeys(named, "constexpr"))
     source = importlib.import_module(f"{compiler}.compiler").ASTSource
     target = importlib.import_module(f"{compiler}.backends.compiler").GPUTarget
     return sys.modules[compiler].compile(
         source(launch.kernel, signature, constants, hints),
-        target=target("cuda", capability, 32),
+        target=target(backend, arch, 64 if str(arch).startswith("gfx9") else 32),
         options=options,
     )
 

@@ -1,17 +1,16 @@
-"""Compiles a workload with one compiler, and runs its PTX on the simulator."""
+"""Reads one compiler's cubin, and runs its PTX on the simulator."""
 
 import math
 import re
-import statistics
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from bench.comparing import Rival
 from bench.nvidia.main_loop import MainLoop, main_loop
-from bench.nvidia.workloads import Workload
-from bench.rivals import Launch, intercepted, run_cold
+from bench.rivals import Launch
 from naiad import sim
 from naiad.backends.tensor_maps import read_recipes
 from naiad.nvidia import ptxas
@@ -36,47 +35,13 @@ class Measures:
     warnings: list[str]
 
 
-class Rival:
-    """One compiler's work on one workload. Its stages and listings are left in `folder`."""
-
-    def __init__(self, compiler: str, python: Path, workload: Workload, folder: Path) -> None:
-        self._compiler, self._python, self._workload = compiler, python, workload
-        self._folder = folder / compiler / workload.name
-        self._folder.mkdir(parents=True, exist_ok=True)
-        self._seconds: dict[str, list[float]] = {}
-        self._settings: dict[str, dict[str, Any]] = {}
-        self.version = ""
-
-    def compile(self, capability: int) -> None:
-        """Take one more sample of the compile time."""
-        job = self._compiler, self._workload.name, str(capability), str(self._folder)
-        answer = run_cold(self._python, "bench.nvidia.compile_worker", *job)
-        self.version = answer["version"]
-        for name, (seconds, settings) in answer["kernels"].items():
-            self._seconds.setdefault(name, []).append(seconds)
-            self._settings[name] = settings
-
-    def measure(self) -> dict[str, Measures]:
-        """Run each kernel, and raise if the results are wrong."""
-        workload, measures = self._workload, {}
-        inputs = workload.random_inputs(workload.simulated_size, "cpu")
-
-        def run(launch: Launch) -> None:
-            measures[launch.name] = self._run(launch)
-
-        # Unlike NumPy's arrays, PyTorch's tensors always begin at the start of a sector.
-        with intercepted(workload.source("naiad"), run):
-            results = workload.launcher("naiad")(*inputs)
-        workload.check(results, inputs)
-        return measures
-
-    def _run(self, launch: Launch) -> Measures:
-        stem = self._folder / launch.name
-        settings, ptx = self._settings[launch.name], stem.with_suffix(".ptx").read_text("utf-8")
+class NvidiaRival(Rival[Measures]):
+    def run(self, launch: Launch, stem: Path, settings: dict[str, Any], seconds: float) -> Measures:
+        ptx = stem.with_suffix(".ptx").read_text("utf-8")
         shared_bytes, warps = settings["shared"], settings["num_warps"]
         kernel, warnings = sim.load_ptx(ptx).kernel(), []
         arguments = [x.numpy() if hasattr(x, "numpy") else x for x in launch.passed.values()]
-        if self._compiler == "triton":
+        if self.compiler == "triton":
             size = settings["global_scratch_size"] * math.prod(launch.grid)
             storage = np.empty(size + _SCRATCH_ALIGNMENT, np.uint8)
             # The second pointer is to a profiler's memory.
@@ -91,7 +56,6 @@ class Rival:
         listing, usage = sass(cubin), resource_usage(cubin)
         stem.with_suffix(".sass").write_text(listing, encoding="utf-8")
         stem.with_suffix(".counts").write_text(f"{report}\n", encoding="utf-8")
-        seconds = statistics.median(self._seconds[launch.name])
         resources: tuple[int, int, int] = usage["REG"], usage["STACK"], shared_bytes
         loop, has_bulk_loads = main_loop(listing), "UTMALDG" in listing
         return Measures(seconds, *resources, loop, report.total, has_bulk_loads, warnings)

@@ -1,6 +1,5 @@
-"""The Markdown table, and the targets."""
+"""The table's columns, and the targets."""
 
-import statistics
 from collections.abc import Callable
 
 from bench.nvidia.measuring import Measures
@@ -8,8 +7,7 @@ from bench.nvidia.measuring import Measures
 COMPILE_TIME_TARGET = 0.8
 _MAIN_LOOP_TARGET = 1.1
 
-_COLUMNS: dict[str, Callable[[Measures], int]] = {
-    "Compile, ms": lambda m: round(1e3 * m.compile_seconds),
+COLUMNS: dict[str, Callable[[Measures], int]] = {
     "Registers": lambda m: m.registers,
     "Shared, KiB": lambda m: m.shared_bytes >> 10,
     "Spills, bytes": lambda m: m.spills,
@@ -41,22 +39,3 @@ def missed_on_hopper(ours: Measures, theirs: Measures, described: bool) -> list[
         "ptxas": not ours.warnings,
     }
     return [name for name, is_met in met.items() if not is_met]
-
-
-def header() -> str:
-    titles = ["Kernel", *_COLUMNS, "Targets"]
-    return f"| {' | '.join(titles)} |\n" + "|---" * len(titles) + "|"
-
-
-def row(name: str, ours: Measures, theirs: Measures, missed: list[str]) -> str:
-    cells = [f"{read(ours)} / {read(theirs)}" for read in _COLUMNS.values()]
-    verdict = f"MISSED: {', '.join(missed)}" if missed else "met"
-    return f"| {' | '.join([name, *cells, verdict])} |"
-
-
-def compile_time(pairs: list[tuple[Measures, Measures]]) -> str:
-    ratio = statistics.geometric_mean(a.compile_seconds / b.compile_seconds for a, b in pairs)
-    verdict = "met" if ratio <= COMPILE_TIME_TARGET else "MISSED"
-    return (
-        f"Cold compile time, geometric mean: {ratio:.2f} x, target {COMPILE_TIME_TARGET}: {verdict}"
-    )

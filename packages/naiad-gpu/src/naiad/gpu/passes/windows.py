@@ -99,7 +99,8 @@ class _Opener:
             moved = self.beside(b, op.result, clone_op(op, {source: split.offsets}))
             return split._replace(offsets=moved)
         base, offsets, reach = split
-        for term in self.terms(op.offset):
+        # In a small tensor a sum stays whole, as its offsets then serve several bases.
+        for term in [op.offset] if self.argument_of(source) else self.terms(op.offset):
             if step := uniform_scalar(term):
                 base = b.emit(ops.AddPointer(base, step))
                 continue
