@@ -50,8 +50,13 @@ def imports(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests on all cores. Arguments after `--` go to pytest instead."""
-    session.install(*requirements("tests"), "--editable", ".[amd,nvidia]")
-    session.run("pytest", *(session.posargs or ["-n", "auto", "--dist", "worksteal"]))
+    session.install(*requirements("tests"), "--editable", ".[amd,nvidia,profiler]")
+    # It is never on the tests' path. It has Proton's viewer, and AMD's headers for a stand-in.
+    triton = Path(session.create_tmp(), "triton").resolve()
+    if not triton.exists():
+        session.install("--no-deps", "--no-compile", "--target", str(triton), "triton==3.9.*")
+    options = ["-n", "auto", "--dist", "worksteal", "-m", "not (cluster or libraries or packaging)"]
+    session.run("pytest", *(session.posargs or options), env={"NAIAD_TEST_TRITON": str(triton)})
 
 
 @nox.session

@@ -21,6 +21,10 @@ def test_a_verdict_follows_the_median_of_paired_ratios(bench):
         (cases.SpeedAtLeast(2.1), "2.00", "MISSED"),
         (cases.TimeAtMost(0.5), "0.50", "met"),
         (cases.TimeAtMost(0.4), "0.50", "MISSED"),
+        (cases.AddsAtMost(-1e-3), "0.50", "met"),
+        (cases.AddsAtMost(-2e-3), "0.50", "MISSED"),
+        (cases.AgreesWithin(0.5), "0.50", "met"),
+        (cases.AgreesWithin(0.4), "0.50", "MISSED"),
     ]:
         text = row(cases.Case("work", target, None), result, torch_compile=False)
         assert text.startswith(f"| work | 4 ms | 2 ms PyTorch | **{ratio}**")
@@ -39,6 +43,7 @@ def test_a_wrong_result_is_not_timed(bench):
         ("operators", "SwiGLU 2048x4096"),
         ("overheads", "warm launch, three tensors"),
         ("overheads", "warm launch through autotune"),
+        ("profiling", "profiler: launch into a tree"),
         ("startup", "first result, warm cache"),
         ("compile_times", "block 32768 compile add_kernel"),
     ],

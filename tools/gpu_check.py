@@ -20,7 +20,11 @@ from gpu_checks.pool import Pool
 ROOT = Path(__file__).resolve().parents[1]
 SIMULATED_GPUS = ["sm_90", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"]
 
-CONFORMANCE = ["tools/gpu_checks/test_driver.py", "tests/conformance"]
+CONFORMANCE = [
+    "tools/gpu_checks/test_driver.py",
+    "tools/gpu_checks/test_profiler.py",
+    "tests/conformance",
+]
 #: Every op against the evaluator. The random kernels stay out, as some read out of bounds.
 DIFFERENTIAL = [
     f"tests/differential/test_{ops}.py" for ops in ("collective", "memory", "shapes", "elementwise")

@@ -12,6 +12,7 @@ from bench import (
     machine,
     operators,
     overheads,
+    profiling,
     startup,
     table,
     tile_widths,
@@ -38,6 +39,7 @@ def main() -> int:
         for module in (
             operators,
             overheads,
+            profiling,
             startup,
             compile_times,
             inductor,

@@ -57,6 +57,27 @@ class TimeAtMost:
 
 
 @dataclass(frozen=True)
+class AddsAtMost(TimeAtMost):
+    """`factor` is seconds."""
+
+    def is_met(self, result: Result) -> bool:
+        added = (a - b for a, b in zip(result.naiad, result.baseline, strict=True))
+        return statistics.median(added) <= self.factor
+
+    def __str__(self) -> str:
+        return f"adds ≤ {self.factor * 1e6:g} µs"
+
+
+@dataclass(frozen=True)
+class AgreesWithin(TimeAtMost):
+    def is_met(self, result: Result) -> bool:
+        return abs(statistics.median(self.ratios(result)) - 1) <= self.factor
+
+    def __str__(self) -> str:
+        return f"within {self.factor:.0%}"
+
+
+@dataclass(frozen=True)
 class Case:
     name: str
     target: SpeedAtLeast | TimeAtMost

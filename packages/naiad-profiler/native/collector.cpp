@@ -35,14 +35,15 @@ std::string Collector::demangle(const char* name) {
   return plain ? plain.get() : name;
 }
 
-std::optional<Ticket> Collector::take_ticket() {
+std::optional<Ticket> Collector::take_ticket(int32_t device) {
+  devices |= uint64_t{1} << device % 64;
   if (Ticket* own = std::exchange(this_thread().launching, nullptr)) return *own;
-  if (auto site = recorder().site({}, kForeign, 0)) return Ticket{std::move(site), {}};
+  if (auto site = recorder().site({}, kForeign, device)) return Ticket{std::move(site), {}};
   return std::nullopt;
 }
 
-void Collector::note_launch(uint64_t correlation, bool is_graph) {
-  std::optional<Ticket> ticket = take_ticket();
+void Collector::note_launch(uint64_t correlation, int32_t device, bool is_graph) {
+  std::optional<Ticket> ticket = take_ticket(device);
   if (!ticket) return;
   std::lock_guard lock(mutex_);
   // A runtime's call and the driver's call inside it share a number.
@@ -80,7 +81,8 @@ void Collector::finish(const Run& run) {
   if (known.kernel == kForeign) {
     auto [name, is_new] = names_.try_emplace(run.name ? run.name : "");
     if (is_new) name->second = demangle(run.name);
-    ticket.site = recorder().site_in(context, {name->second, {}}, kForeign, run.device);
+    const int32_t device = run.device.value_or(known.device);
+    ticket.site = recorder().site_in(context, {name->second, {}}, kForeign, device);
   } else if (context != known.context) {
     ticket.site = recorder().site_in(context, known.label, known.kernel, known.device);
   }
@@ -91,15 +93,12 @@ void Collector::finish(const Run& run) {
   recorder().add_launch(ticket, start, run.end + clock_offset_, run.stream);
 }
 
-void Collector::forget_launches() {
+void Collector::forget_all() {
   std::lock_guard lock(mutex_);
   launches_.clear();
-}
-
-void Collector::forget_graphs() {
-  std::lock_guard lock(mutex_);
   captures_.clear();
   names_.clear();
+  recorder().drop_ranges();
 }
 
 void Collector::lose(const std::string& what, int64_t count) {

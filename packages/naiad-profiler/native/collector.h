@@ -41,21 +41,20 @@ class Collector {
   struct Run {
     uint64_t correlation, graph_node;
     const char* name;
-    int32_t device;
+    std::optional<int32_t> device;  // Without one, the device that was current at the launch.
     int64_t stream, start, end;
   };
 
   // The ticket of the launch that this thread is making, if a profile is active. The site of a
   // foreign kernel has no name yet.
-  static std::optional<Ticket> take_ticket();
+  std::optional<Ticket> take_ticket(int32_t device);
   // Remembers the launch that this thread is making under the vendor's number for it.
-  void note_launch(uint64_t correlation, bool is_graph);
+  void note_launch(uint64_t correlation, int32_t device, bool is_graph);
   // A launch is being captured as this node of a graph, or the node is a copy of another.
   void note_capture(uint64_t node, uint64_t correlation);
   void note_clone(uint64_t node, uint64_t original);
   void finish(const Run&);
-  void forget_launches();
-  void forget_graphs();
+  void forget_all();
   void lose(const std::string& what, int64_t count);
 
   static std::string demangle(const char* name);

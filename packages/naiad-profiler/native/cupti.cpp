@@ -1,12 +1,11 @@
 // NVIDIA's collector. A callback at each launch notes where the program is, and CUPTI later
 // delivers the kernel's times under the same number. Sampling runs one kernel at a time instead.
-#include "cupti.h"
-
 #include <algorithm>
 #include <cstdlib>
 #include <stdexcept>
 #include <utility>
 
+#include "collector.h"
 #include "cupti_abi.h"
 
 namespace naiad::profiler {
@@ -183,8 +182,7 @@ class Cupti final : public Collector {
   void stop() override {
     library_.unsubscribe(subscriber_);
     if (!settings_.sampling_period) library_.disable_activity(kConcurrentKernel);
-    forget_launches();
-    forget_graphs();
+    forget_all();
     std::lock_guard lock(sampling_);
     samplers_.clear();
   }
@@ -298,8 +296,7 @@ class Cupti final : public Collector {
       return;
     }
     uint32_t device = 0;
-    if (data.context && !library_.device_id(data.context, &device))
-      devices |= uint64_t{1} << device % 64;
+    if (data.context) library_.device_id(data.context, &device);
     if (settings_.sampling_period) {
       if (!launching.sampled && data.context) start_sampling(data, device);
       return;
@@ -307,12 +304,12 @@ class Cupti final : public Collector {
     if (launching.depth > 1 && launching.correlation == data.correlation) return;
     const auto is_it = [&](const Call& call) { return call.domain == domain && call.id == id; };
     const bool is_graph = std::find_if(std::begin(kLaunches), std::end(kLaunches), is_it)->is_graph;
-    note_launch(launching.correlation = data.correlation, is_graph);
+    note_launch(launching.correlation = data.correlation, device, is_graph);
   }
 
   // A context has one range of samples open at a time, so the mutex is held until the launch ends.
   void start_sampling(const CallbackData& data, int32_t device) {
-    std::optional<Ticket> ticket = take_ticket();
+    std::optional<Ticket> ticket = take_ticket(device);
     if (!ticket) return;
     if (ticket->site->kernel == kForeign) {
       const Label label{demangle(data.symbol_name), {}};
@@ -346,21 +343,6 @@ thread_local Cupti::Launching Cupti::launching_;
 Collector& cupti() {
   static Cupti* instance = new Cupti;  // Never freed, since CUPTI may call back at exit.
   return *instance;
-}
-
-std::pair<std::string, int> cupti_source_line(const Symbols& symbols, std::string_view cubin,
-                                              const std::string& function, uint64_t offset) {
-  Result (*correlate)(SourceCall*);
-  resolve(symbols, correlate, "cuptiGetSassToSourceCorrelation");
-  SourceCall call{sizeof call, cubin.data(), function.c_str(), cubin.size(), 0, offset, {}, {}};
-  std::string path;
-  if (!correlate(&call) && call.file) {
-    const bool is_whole = call.file[0] == '/' || !call.folder || !call.folder[0];
-    path = is_whole ? call.file : std::string(call.folder) + "/" + call.file;
-  }
-  std::free(call.file);
-  std::free(call.folder);
-  return {path, call.line};
 }
 
 }  // namespace naiad::profiler

@@ -65,7 +65,7 @@ struct NvtxData {
 constexpr int32_t kAsciiMessage = 1;
 
 struct NvtxAttributes {
-  char before[36];
+  char before[32];
   int32_t message_type;
   const char* message;
 };
@@ -125,16 +125,6 @@ struct SamplingCall {
   void* reserved;
   Handle context;
   uint64_t words[3];
-};
-
-struct SourceCall {
-  size_t size;
-  const void* cubin;
-  const char* function_name;
-  size_t cubin_bytes;
-  uint32_t line;
-  uint64_t offset;
-  char *file, *folder;
 };
 
 using Callback = void(void* user, int domain, uint32_t id, const void* data);

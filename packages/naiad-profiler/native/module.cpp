@@ -6,7 +6,7 @@
 
 #include <array>
 
-#include "cupti.h"
+#include "collector.h"
 #include "sampler.h"
 
 namespace py = pybind11;
@@ -92,6 +92,8 @@ struct Probe {
   std::shared_ptr<Site> run(NaiadLaunch request) {
     Thread& thread = this_thread();
     Ticket ticket{recorder().site(thread.next_launch, number, device), {}};
+    thread.next_launch.name.clear();
+    thread.next_launch.note.clear();
     if (!ticket.site) {
       if (inner->launch(inner->self, &request)) throw py::error_already_set();
       return nullptr;
@@ -179,14 +181,17 @@ void add_scopes(py::module_& module) {
   });
   module.def("pop", [](const std::string& note) { return recorder().pop(note, false); });
   module.def("open_scopes", [] {
+    std::unique_lock lock(recorder().mutex);
+    const std::vector<Thread::Open> copy = this_thread().scopes;
+    lock.unlock();
     py::list scopes;
-    for (const auto& open : this_thread().scopes)
-      scopes.append(py::make_tuple(text(open.name), open.is_range));
+    for (const auto& open : copy) scopes.append(py::make_tuple(text(open.name), open.is_range));
     return scopes;
   });
-  module.def("set_state", [](std::string state) { recorder().set_state(std::move(state)); });
-  module.def("get_state", [] { return this_thread().state; });
-  module.def("label_launches", [](std::string name, std::string note) {
+  module.def("swap_state", [](std::string state) {
+    return std::exchange(this_thread().state, std::move(state));
+  });
+  module.def("label_launch", [](std::string name, std::string note) {
     this_thread().next_launch = {std::move(name), std::move(note)};
   });
 }
@@ -212,11 +217,6 @@ void add_collectors(py::module_& module) {
       .def("take_devices", [](Collector& collector) { return collector.devices.exchange(0); });
   module.attr("cupti") = py::cast(&cupti(), py::return_value_policy::reference);
   module.attr("roctracer") = py::cast(&roctracer(), py::return_value_policy::reference);
-  module.def("cupti_source_line", [](const py::function& address_of, const py::bytes& cubin,
-                                     const std::string& function, uint64_t offset) {
-    const auto [path, line] = cupti_source_line(symbols_of(address_of), cubin, function, offset);
-    return py::make_tuple(text(path), line);
-  });
 }
 
 }  // namespace

@@ -37,6 +37,12 @@ std::string bytes_of(PyObject* text) {
   return bytes;
 }
 
+// Ranges and scopes need not nest in each other, so others may be open inside the one that ends.
+void close(std::vector<Thread::Open>& scopes, std::vector<Thread::Open>::iterator ended) {
+  for (auto inner = scopes.erase(ended); inner != scopes.end(); ++inner)
+    inner->hash = mix(inner == scopes.begin() ? 0 : std::prev(inner)->hash, inner->name);
+}
+
 }  // namespace
 
 int64_t now() { return std::chrono::steady_clock::now().time_since_epoch().count(); }
@@ -142,6 +148,7 @@ void Recorder::push(std::string name, std::string note, bool is_range) {
   std::lock_guard lock(mutex);
   const uint64_t hash = mix(thread.scopes.empty() ? 0 : thread.scopes.back().hash, name);
   thread.scopes.push_back({name, hash, is_range, nullptr, 0});
+  if (is_range) with_ranges_.insert(own_thread());
   if (epoch_ == kIdle) return;
   const Label label{std::move(name), std::move(note)};
   const auto site = find(context_of(thread, frames), true, label, kForeign, kHost);
@@ -166,13 +173,19 @@ bool Recorder::pop(const std::string& note, bool is_range) {
     const int32_t row = tally(site, {}, found->start, 0, 0);
     keep({site->position, row, found->start, end, thread.id});
   }
-  // Ranges and scopes need not nest in each other.
-  for (auto inner = scopes.erase(std::next(found).base()); inner != scopes.end(); ++inner)
-    inner->hash = mix(inner == scopes.begin() ? 0 : std::prev(inner)->hash, inner->name);
+  close(scopes, std::next(found).base());
+  if (is_range && std::none_of(scopes.begin(), scopes.end(), is_wanted))
+    with_ranges_.erase(own_thread());
   return true;
 }
 
-void Recorder::set_state(std::string state) { this_thread().state = std::move(state); }
+void Recorder::drop_ranges() {
+  std::lock_guard lock(mutex);
+  for (const std::shared_ptr<Thread>& thread : std::exchange(with_ranges_, {})) {
+    for (size_t i = thread->scopes.size(); i-- > 0;)
+      if (thread->scopes[i].is_range) close(thread->scopes, thread->scopes.begin() + i);
+  }
+}
 
 Totals& Recorder::totals_of(const std::shared_ptr<Site>& site, int64_t time) {
   if (site->position < 0) {

@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -107,7 +108,8 @@ class Recorder {
   void push(std::string name, std::string note, bool is_range);
   // Closes the innermost scope of that kind. False if there is none.
   bool pop(const std::string& note, bool is_range);
-  void set_state(std::string state);
+  // A vendor's library will not report the end of the ranges that are open, in any thread.
+  void drop_ranges();
 
   // The calling thread's. Null while no profile is active.
   std::shared_ptr<Site> site(const Label&, int64_t kernel, int32_t device);
@@ -139,6 +141,7 @@ class Recorder {
   std::atomic<bool> reads_frames_{false};
   int64_t events_wanted_ = 0;
   std::shared_ptr<Thread> leader_;
+  std::set<std::shared_ptr<Thread>> with_ranges_;
   std::unordered_map<uint64_t, std::shared_ptr<const Context>> contexts_;
   std::unordered_map<uint64_t, std::shared_ptr<Site>> sites_;
   std::vector<std::shared_ptr<Site>> changed_;

@@ -35,12 +35,12 @@ class Roctracer final : public Collector {
     callbacks_.clear();
     disable_activity_(kOperationDomain, kDispatch);
     close_pool_(pool_);
-    forget_launches();
-    forget_graphs();
+    forget_all();
   }
 
  private:
   void load(const Symbols& symbols) {
+    resolve(symbols, current_device_, "hipGetDevice");
     resolve(symbols, describe_, "roctracer_error_string");
     resolve(symbols, number_of_, "roctracer_op_code");
     resolve(symbols, timestamp_, "roctracer_get_timestamp");
@@ -81,7 +81,11 @@ class Roctracer final : public Collector {
 
   static void on_launch(uint32_t, uint32_t, const void* data, void* call) {
     const auto& [correlation, phase] = *static_cast<const CallData*>(data);
-    if (phase == kEnter) self().note_launch(correlation, static_cast<const Call*>(call)->is_graph);
+    if (phase != kEnter) return;
+    // A record numbers its device among all of the machine's processors, and not as HIP does.
+    int device = 0;
+    self().current_device_(&device);
+    self().note_launch(correlation, device, static_cast<const Call*>(call)->is_graph);
   }
 
   static void on_range(uint32_t, uint32_t id, const void* data, void*) {
@@ -97,13 +101,14 @@ class Roctracer final : public Collector {
     for (auto* r = reinterpret_cast<const Record*>(begin);
          r < reinterpret_cast<const Record*>(end);) {
       if (r->domain == kOperationDomain && r->operation == kDispatch) {
-        self().finish({r->correlation, 0, r->name, r->device, static_cast<int64_t>(r->queue),
+        self().finish({r->correlation, 0, r->name, std::nullopt, static_cast<int64_t>(r->queue),
                        static_cast<int64_t>(r->start), static_cast<int64_t>(r->end)});
       }
       if (self().next_record_(r, &r)) break;
     }
   }
 
+  int (*current_device_)(int*);
   const char* (*describe_)();
   Status (*number_of_)(uint32_t, const char*, uint32_t*, uint32_t*);
   Status (*timestamp_)(uint64_t*);

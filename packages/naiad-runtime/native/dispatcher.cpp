@@ -5,7 +5,7 @@
 
 #include "call.h"
 
-extern "C" char **environ;
+extern "C" char** environ;
 
 namespace naiad {
 namespace {
@@ -22,7 +22,7 @@ struct Settings {
 // glibc gives each new value of a variable a string of its own, so addresses alone show a change.
 uint64_t environment_fingerprint() {
   uint64_t fingerprint = 0;
-  for (char **entry = environ; entry && *entry; ++entry)
+  for (char** entry = environ; entry && *entry; ++entry)
     fingerprint = (fingerprint << 7 | fingerprint >> 57) + reinterpret_cast<uint64_t>(*entry);
   return fingerprint;
 }
@@ -31,7 +31,7 @@ Settings current_settings() {
   static Settings settings;
   static uint64_t fingerprint, reads_begun = 0;
   static bool valid = false;
-  static char *changed = nullptr;
+  static char* changed = nullptr;
   uint64_t now = environment_fingerprint();
   if (valid && !*changed && now == fingerprint) return settings;
 
@@ -62,18 +62,19 @@ struct Guard {
 // What to run for one key. `choice` is a `calls.Choice`, and owns all that the rest points to.
 struct Variant {
   py::object choice;
-  PyObject *kernel;
-  const NaiadEntry *entry;
+  PyObject *kernel, *announce;
+  const NaiadEntry* entry;
   std::vector<Guard> guards;
   std::vector<uint64_t> key;
   // The bits of the key depend on no backend, so alignment is compared apart from it.
   uint64_t alignment_mask;
   std::vector<bool> aligned;
 
-  Variant(py::object chosen, const Call &call)
+  Variant(py::object chosen, const Call& call)
       : choice(std::move(chosen)), key(call.key.begin(), call.key.end()) {
     kernel = attribute(choice, NAME("kernel")).ptr();
-    entry = static_cast<NaiadEntry *>(
+    announce = attribute(choice, NAME("announce")).ptr();
+    entry = static_cast<NaiadEntry*>(
         PyCapsule_GetPointer(attribute(choice, NAME("entry")).ptr(), NAIAD_ENTRY_CAPSULE));
     if (!entry) throw py::error_already_set();
     py::object missing = callback(NAME("MISSING"));
@@ -88,11 +89,11 @@ struct Variant {
     for (size_t i = 0; i < call.slots.size(); ++i) aligned.push_back(is_aligned(call, i));
   }
 
-  bool is_aligned(const Call &call, size_t slot) const {
+  bool is_aligned(const Call& call, size_t slot) const {
     return call.slots[slot].notes_alignment && !(call.arguments[slot].bits & alignment_mask);
   }
 
-  bool serves(const Call &call) const {
+  bool serves(const Call& call) const {
     if (!std::equal(key.begin(), key.end(), call.key.begin(), call.key.end())) return false;
     for (size_t i = 0; alignment_mask && i < aligned.size(); ++i)
       if (aligned[i] != is_aligned(call, i)) return false;
@@ -101,11 +102,11 @@ struct Variant {
 
   bool is_current() const {
     return std::all_of(guards.begin(), guards.end(),
-                       [](const Guard &guard) { return guard.holds(); });
+                       [](const Guard& guard) { return guard.holds(); });
   }
 };
 
-uint64_t hash_of(const Call &call) {
+uint64_t hash_of(const Call& call) {
   uint64_t hash = 0;
   for (uint64_t word : call.key) hash = ((hash << 5 | hash >> 59) ^ word) * 0x517cc1b727220a95;
   return hash;
@@ -120,11 +121,11 @@ struct State {
 struct Dispatcher {
   PyObject ob_base;
   vectorcallfunc vectorcall;
-  State *state;
+  State* state;
 };
 
-State &state_of(PyObject *self) {
-  State *state = reinterpret_cast<Dispatcher *>(self)->state;
+State& state_of(PyObject* self) {
+  State* state = reinterpret_cast<Dispatcher*>(self)->state;
   if (!state) fail(PyExc_ReferenceError, "the kernel has been collected");
   return *state;
 }
@@ -132,30 +133,32 @@ State &state_of(PyObject *self) {
 // The code for a call. It holds its own reference, since another thread may drop the variant.
 struct Code {
   py::object choice;
-  PyObject *kernel = Py_None;
-  const NaiadEntry *entry = nullptr;
+  PyObject* kernel = Py_None;
+  const NaiadEntry* entry = nullptr;
+  PyObject* announce = Py_None;
 };
 
-Code find_code(State &state, const Call &call) {
+Code find_code(State& state, const Call& call) {
   uint64_t hash = hash_of(call);
   for (auto at = state.variants.find(hash); at != state.variants.end() && at->first == hash; ++at) {
-    Variant &variant = at->second;
+    Variant& variant = at->second;
     if (!variant.serves(call)) continue;
-    if (variant.is_current()) return {variant.choice, variant.kernel, variant.entry};
+    if (variant.is_current())
+      return {variant.choice, variant.kernel, variant.entry, variant.announce};
     state.variants.extract(at);  // Unlinks it before its release can run Python code.
     break;
   }
   py::object choice = state.resolve(call.describe());
   if (choice.is_none()) return {};
   Variant variant(choice, call);
-  Code code{choice, variant.kernel, variant.entry};
+  Code code{choice, variant.kernel, variant.entry, variant.announce};
   if (state.variants.size() >= kVariantLimit) std::exchange(state.variants, {});
   state.variants.emplace(hash, std::move(variant));
   return code;
 }
 
-void read_grid(const Signature &signature, py::handle grid, uint32_t (&sizes)[3]) {
-  auto refuse = [&](PyObject *type, const char *rule) {
+void read_grid(const Signature& signature, py::handle grid, uint32_t (&sizes)[3]) {
+  auto refuse = [&](PyObject* type, const char* rule) {
     fail(type, signature.kernel_name + "(): " + rule + ", got " + std::string(py::repr(grid)));
   };
   if (!PyTuple_Check(grid.ptr()) && !PyList_Check(grid.ptr()))
@@ -179,7 +182,7 @@ void read_grid(const Signature &signature, py::handle grid, uint32_t (&sizes)[3]
 }
 
 // `given` starts with the grid. Returns the compiled kernel, or None if a hook declined it.
-PyObject *launch(State &state, PyObject *const *given, size_t count, PyObject *keywords,
+PyObject* launch(State& state, PyObject* const* given, size_t count, PyObject* keywords,
                  py::handle stream, bool call_hooks) {
   if (count == 0) fail(PyExc_TypeError, "a launch needs a grid");
   Call call(state.signature, given + 1, count - 1, keywords);
@@ -194,14 +197,16 @@ PyObject *launch(State &state, PyObject *const *given, size_t count, PyObject *k
   call.read();
   call.key.push_back(settings.token);
   Code code = find_code(state, call);
-  const uint32_t *sizes = request.grid;
+  const uint32_t* sizes = request.grid;
   if (!code.entry || !sizes[0] || !sizes[1] || !sizes[2]) return Py_NewRef(code.kernel);
 
   request.arguments = call.arguments.begin();
   request.argument_count = call.arguments.size();
   request.device = std::max(call.place, 0);
   request.has_stream = !stream.is_none();
-  if (request.has_stream) request.stream = reinterpret_cast<void *>(to_address(stream));
+  if (request.has_stream) request.stream = reinterpret_cast<void*>(to_address(stream));
+  if (code.announce != Py_None)
+    py::handle(code.announce)(py::make_tuple(sizes[0], sizes[1], sizes[2]), call.by_position());
   if (call_hooks && settings.has_launch_hooks) {
     py::object finish = callback(NAME("enter_launch"))(py::handle(code.kernel),
                                                        py::make_tuple(sizes[0], sizes[1], sizes[2]),
@@ -221,21 +226,21 @@ PyObject *launch(State &state, PyObject *const *given, size_t count, PyObject *k
 // The type is written against the C API: pybind11's classes have no vectorcall, and its argument
 // handling would cost more than the rest of a launch.
 
-PyObject *call_dispatcher(PyObject *self, PyObject *const *given, size_t count,
-                          PyObject *keywords) {
+PyObject* call_dispatcher(PyObject* self, PyObject* const* given, size_t count,
+                          PyObject* keywords) {
   return translating_errors([&] {
     return launch(state_of(self), given, PyVectorcall_NARGS(count), keywords, Py_None, true);
   });
 }
 
-PyObject *launch_on(PyObject *self, PyObject *const *given, Py_ssize_t count, PyObject *keywords) {
+PyObject* launch_on(PyObject* self, PyObject* const* given, Py_ssize_t count, PyObject* keywords) {
   return translating_errors([&] {
     if (count == 0) fail(PyExc_TypeError, "launch_on needs a stream");
     return launch(state_of(self), given + 1, count - 1, keywords, given[0], false);
   });
 }
 
-PyObject *describe(PyObject *self, PyObject *const *given, Py_ssize_t count, PyObject *keywords) {
+PyObject* describe(PyObject* self, PyObject* const* given, Py_ssize_t count, PyObject* keywords) {
   return translating_errors([&] {
     Call call(state_of(self).signature, given, count, keywords);
     call.read();
@@ -243,14 +248,14 @@ PyObject *describe(PyObject *self, PyObject *const *given, Py_ssize_t count, PyO
   });
 }
 
-PyObject *create(PyTypeObject *type, PyObject *given, PyObject *) {
-  const char *name;
+PyObject* create(PyTypeObject* type, PyObject* given, PyObject*) {
+  const char* name;
   PyObject *parameters, *resolve;
   if (!PyArg_ParseTuple(given, "sOO", &name, &parameters, &resolve)) return nullptr;
   return translating_errors([&] {
     auto state = std::make_unique<State>();
     state->resolve = py::reinterpret_borrow<py::object>(resolve);
-    Signature &signature = state->signature;
+    Signature& signature = state->signature;
     signature.kernel_name = name;
     for (py::handle given : py::handle(parameters)) {
       py::object name = given.attr("name"), fallback = given.attr("default");
@@ -260,29 +265,29 @@ PyObject *create(PyTypeObject *type, PyObject *given, PyObject *) {
            Expectation(attribute(given, NAME("expectation"))), given.attr("notes_one").cast<bool>(),
            given.attr("notes_alignment").cast<bool>()});
     }
-    PyObject *self = owned(type->tp_alloc(type, 0)).release().ptr();
-    reinterpret_cast<Dispatcher *>(self)->vectorcall = call_dispatcher;
-    reinterpret_cast<Dispatcher *>(self)->state = state.release();
+    PyObject* self = owned(type->tp_alloc(type, 0)).release().ptr();
+    reinterpret_cast<Dispatcher*>(self)->vectorcall = call_dispatcher;
+    reinterpret_cast<Dispatcher*>(self)->state = state.release();
     return self;
   });
 }
 
-int traverse(PyObject *self, visitproc visit, void *arg) {
-  if (State *state = reinterpret_cast<Dispatcher *>(self)->state) {
+int traverse(PyObject* self, visitproc visit, void* arg) {
+  if (State* state = reinterpret_cast<Dispatcher*>(self)->state) {
     Py_VISIT(state->resolve.ptr());
-    for (const Parameter &parameter : state->signature.parameters)
+    for (const Parameter& parameter : state->signature.parameters)
       Py_VISIT(parameter.default_value.ptr());
-    for (const auto &[hash, variant] : state->variants) Py_VISIT(variant.choice.ptr());
+    for (const auto& [hash, variant] : state->variants) Py_VISIT(variant.choice.ptr());
   }
   return 0;
 }
 
-int clear(PyObject *self) {
-  delete std::exchange(reinterpret_cast<Dispatcher *>(self)->state, nullptr);
+int clear(PyObject* self) {
+  delete std::exchange(reinterpret_cast<Dispatcher*>(self)->state, nullptr);
   return 0;
 }
 
-void destroy(PyObject *self) {
+void destroy(PyObject* self) {
   PyObject_GC_UnTrack(self);
   clear(self);
   Py_TYPE(self)->tp_free(self);
@@ -290,7 +295,7 @@ void destroy(PyObject *self) {
 
 // `kernel[grid]` is the kernel's dispatcher bound to the grid. A kernel whose `run` has been
 // replaced, or that has hooks to call first, is launched through `run`.
-PyObject *subscript(PyObject *kernel, PyObject *grid) {
+PyObject* subscript(PyObject* kernel, PyObject* grid) {
   return translating_errors([&] {
     bool is_plain =
         has_plain_run(kernel) && PyObject_Not(attribute(kernel, NAME("pre_run_hooks")).ptr()) == 1;
@@ -312,7 +317,7 @@ py::object bind_run(py::handle kernel, py::handle grid) {
   return partial(attribute(kernel, NAME("run")), py::arg("grid") = grid, py::arg("warmup") = false);
 }
 
-void add_dispatcher(py::module_ &module) {
+void add_dispatcher(py::module_& module) {
   static PyMethodDef methods[] = {
       {"launch_on", as_method(launch_on), METH_FASTCALL | METH_KEYWORDS, nullptr},
       {"describe", as_method(describe), METH_FASTCALL | METH_KEYWORDS, nullptr},
@@ -331,7 +336,7 @@ void add_dispatcher(py::module_ &module) {
   type.tp_dealloc = destroy;
   type.tp_methods = methods;
   if (PyType_Ready(&type) != 0) throw py::error_already_set();
-  module.attr("Dispatcher") = py::handle(reinterpret_cast<PyObject *>(&type));
+  module.attr("Dispatcher") = py::handle(reinterpret_cast<PyObject*>(&type));
 
   static PyMethodDef getitem{"__getitem__", subscript, METH_O, nullptr};
   module.attr("subscript") = owned(PyDescr_NewMethod(&PyBaseObject_Type, &getitem));

@@ -32,6 +32,11 @@ def sass_with_lines(cubin: bytes) -> str:
     return _run("nvdisasm", ["--print-code", "--print-line-info"], cubin)
 
 
+def sass_with_call_chains(cubin: bytes) -> str:
+    """As `sass_with_lines`, with a comment for each inlined call too, innermost first."""
+    return _run("nvdisasm", ["--print-code", "--print-line-info-inline"], cubin)
+
+
 def resource_usage(cubin: bytes) -> dict[str, int]:
     """What a cubin's kernel needs: "REG", and bytes of "STACK", "SHARED" and "LOCAL" memory."""
     report = _run("cuobjdump", ["--dump-resource-usage"], cubin).partition("Function")[2]

@@ -29,10 +29,11 @@ def pop(note: str, /) -> bool: ...
 def open_scopes() -> list[tuple[str, bool]]:
     """This thread's, outermost first, and whether each is a range of NVTX or ROCTx."""
 
-def set_state(name: str, /) -> None: ...
-def get_state() -> str: ...
-def label_launches(name: str, note: str, /) -> None:
-    """Give this thread's launches a name and metrics, until the next call."""
+def swap_state(name: str, /) -> str:
+    """Set this thread's state, and give the one before."""
+
+def label_launch(name: str, note: str, /) -> None:
+    """Give this thread's next launch a name and metrics."""
 
 class Collector:
     def start(
@@ -52,10 +53,6 @@ class Collector:
 
 cupti: Collector
 roctracer: Collector
-
-def cupti_source_line(
-    address_of: _AddressOf, cubin: bytes, function: str, offset: int, /
-) -> tuple[str, int]: ...
 
 class Probe:
     """Records the launches of `entry`, which must outlive it.

@@ -16,6 +16,8 @@ FLOP_NAMES = frozenset({FLOPS, *(f"{FLOPS}{width}" for width in WIDTHS)})
 
 Kind = Literal["inc", "exc", "pty"]
 
+_UNCHANGING = frozenset({bool, int, float, str})
+_MOST_KNOWN = 256
 _SUFFIX = re.compile(r"\s*\((inc|exc|pty)\)")
 
 
@@ -46,15 +48,35 @@ def _type_of(value: Any) -> str:
     return type(value).__name__
 
 
-def to_note(metrics: Mapping[str, Any], types: dict[str, str]) -> str:
-    """The metrics as JSON. `types` has the type of each name so far, which must not change."""
-    plain = {}
-    for given, value in metrics.items():
-        if not isinstance(given, str):
-            raise TypeError(f"a metric's name must be a string, got {given!r}")
-        name, _ = split_name(given)
-        plain[given] = _plain(name, value)
-        new = _type_of(plain[given])
-        if (old := types.setdefault(name, new)) != new:
-            raise ProfilerError(f"Metric value type mismatch for {name!r}: was {old}, is now {new}")
-    return json.dumps(plain) if plain else ""
+class Notes:
+    """Spells metrics as JSON, and sees to it that each name keeps its type."""
+
+    def __init__(self) -> None:
+        self._types: dict[str, str] = {}
+        self._known: dict[tuple[Any, ...], str] = {}
+
+    def of(self, metrics: Mapping[str, Any]) -> str:
+        kinds = tuple(map(type, metrics.values()))
+        if not _UNCHANGING.issuperset(kinds):
+            return self._spell(metrics)
+        key = kinds, *metrics.items()
+        note = self._known.get(key)
+        if note is None:
+            if len(self._known) >= _MOST_KNOWN:
+                self._known.clear()
+            note = self._known[key] = self._spell(metrics)
+        return note
+
+    def _spell(self, metrics: Mapping[str, Any]) -> str:
+        plain = {}
+        for given, value in metrics.items():
+            if not isinstance(given, str):
+                raise TypeError(f"a metric's name must be a string, got {given!r}")
+            name, _ = split_name(given)
+            plain[given] = _plain(name, value)
+            new = _type_of(plain[given])
+            if (old := self._types.setdefault(name, new)) != new:
+                raise ProfilerError(
+                    f"Metric value type mismatch for {name!r}: was {old}, is now {new}"
+                )
+        return json.dumps(plain) if plain else ""

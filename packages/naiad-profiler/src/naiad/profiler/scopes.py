@@ -87,13 +87,11 @@ class cpu_timed_scope(scope):
 
 def enter_state(name: str) -> None:
     """Put `name` just above each kernel that this thread launches. The innermost state stands."""
-    outer = _native.get_state()
-    _native.set_state(_checked(name))
-    _stacks.states.append(outer)
+    _stacks.states.append(_native.swap_state(_checked(name)))
 
 
 def exit_state() -> None:
-    _native.set_state(_stacks.states.pop() if _stacks.states else "")
+    _native.swap_state(_stacks.states.pop() if _stacks.states else "")
 
 
 class state(ContextDecorator):

@@ -104,7 +104,7 @@ def choose_place(kernel: str, tensors: list[tuple[str, int, int]]) -> int:
 def read_settings() -> tuple[str, bool]:
     """Text that changes whenever a launch might choose other code, and whether hooks are set."""
     state: list[object] = [driver.generation, id(knobs.runtime.add_stages_inspection_hook)]
-    state.append(profiling.is_watched)
+    state.append(profiling.watching)
     for group in knobs.all_groups().values():
         for name, knob in group.knob_descriptors.items():
             if knob.source(group) != "default":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -71,6 +72,8 @@ class Choice(NamedTuple):
     #: The choice stands for as long as these hold.
     guards: tuple[Guard, ...]
     divisibility: int
+    #: Is given the grid and the value of each parameter, before each launch.
+    announce: Callable[[tuple[int, int, int], tuple[Any, ...]], object] | None = None
 
 
 def check_launchable(kernel: CompiledKernel, call: Call) -> None:

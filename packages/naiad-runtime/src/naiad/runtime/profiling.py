@@ -15,13 +15,13 @@ from naiad.runtime.calls import Call, Choice
 if TYPE_CHECKING:
     from naiad.backends import DriverBase
 
-is_watched = False
+#: Empty while nobody watches. Each other text has choices of its own.
+watching = ""
 
 
-def watch(watched: bool) -> None:
-    """Say whether launches go through the profiler from now on."""
-    global is_watched
-    is_watched = watched
+def watch(how: str) -> None:
+    global watching
+    watching = how
     note_change()
 
 
@@ -35,7 +35,6 @@ def profiler() -> Any:
 
 def probed(choice: Choice, call: Call, on: DriverBase) -> Choice:
     """Only the profiler can launch an instrumented kernel, which has arguments of its own."""
-    if is_watched or getattr(choice.kernel.metadata, "hidden_arguments", 0):
-        probe = profiler().probe(choice, call, on)
-        return choice._replace(loaded=probe, entry=probe.entry)
+    if watching or getattr(choice.kernel.metadata, "hidden_arguments", 0):
+        choice = profiler().probe(choice, call, on)
     return choice

@@ -4,6 +4,7 @@
 |---|---|
 | `alias` | A function that makes `import triton` give naiad |
 | `bitcode` | A module that reads LLVM libraries, as `naiad.llvm.libraries` does |
+| `cuda.lines` | A function from a cubin to the source lines of each offset in its code |
 | `profiler` | The module that `naiad.runtime.profiling` calls |
 | `sim.record` | `naiad.sim.record` |
 | `sass` | A function from a cubin and a kernel's name to its instructions |

@@ -30,10 +30,14 @@ class Hook:
 
 def attach(hook: Hook, attached: bool) -> None:
     runtime = knobs.runtime
-    for chain, method in (
-        (runtime.kernel_load_end_hook, hook.init_handle),
-        (runtime.launch_enter_hook, hook.enter),
-        (runtime.launch_exit_hook, hook.exit),
-    ):
-        (chain.add if attached else chain.remove)(method)
+    chains = {
+        "init_handle": runtime.kernel_load_end_hook,
+        "enter": runtime.launch_enter_hook,
+        "exit": runtime.launch_exit_hook,
+    }
+    for name, chain in chains.items():
+        method = getattr(hook, name)
+        # Any function in a chain makes every launch enter Python, so those that do nothing stay out.
+        if getattr(method, "__func__", None) is not getattr(Hook, name):
+            (chain.add if attached else chain.remove)(method)
     (hook.activate if attached else hook.deactivate)()

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import re
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from naiad.profiler import _native
 from naiad.profiler.hooks.hook import Hook
-
-_NOT_METRICS = ("name", "function", "stream")
 
 
 class LaunchHook(Hook):
@@ -30,27 +27,6 @@ class LaunchHook(Hook):
         """Ask only the kernels whose names match `include`, and do not match `exclude`."""
         self._include, self._exclude = (re.compile(p) if p else None for p in (include, exclude))
 
-    def enter(self, metadata: Any) -> None:
-        from naiad.profiler.recording.hub import hub
-        from naiad.profiler.scopes import COMPUTE_METADATA_SCOPE_NAME, state
-
-        name = metadata.data["name"]
-        is_left_out = self._include and not self._include.match(name)
-        if is_left_out or (self._exclude and self._exclude.match(name)):
-            return
-        with state(COMPUTE_METADATA_SCOPE_NAME):
-            found = metadata.get()
-            note = hub.note({k: v for k, v in found.items() if _is_metric(k, v)})
-        _native.label_launches(str(found["name"]), note)
-
-    def exit(self, metadata: Any) -> None:
-        _native.label_launches("", "")
-
-    def deactivate(self) -> None:
-        self.exit(None)
-
-
-def _is_metric(name: str, value: object) -> bool:
-    """Other hooks read the same metadata, so it may hold anything."""
-    is_plain = isinstance(value, int | float | str | list | tuple) or hasattr(value, "tolist")
-    return is_plain and name not in _NOT_METRICS
+    def asks(self, name: str) -> bool:
+        is_included = not self._include or self._include.match(name)
+        return bool(is_included and not (self._exclude and self._exclude.match(name)))

@@ -36,10 +36,11 @@ def decode(layout: Layout, headers: Array, records: Array) -> tuple[Intervals, i
 
     # The clock wraps, so only the steps between neighbours mean anything.
     previous = np.where(position == 0, headers[unit, Header.CLOCK], np.roll(words, 1))
-    steps = (words - previous) & ((1 << layout.clock_bits) - 1)
+    mask = (1 << layout.clock_bits) - 1
+    steps = (words - previous) & mask
     if layout.shifts_time and len(unit):
         costs = (headers[:, Header.NEXT_CLOCK] - headers[:, Header.CLOCK])[made > 0]
-        steps = np.maximum(steps - max(costs.min(), 0), 0)
+        steps = np.maximum(steps - (costs & mask).min(), 0)
     elapsed = np.cumsum(steps)
     times = elapsed - (elapsed - steps)[firsts[unit]]
 

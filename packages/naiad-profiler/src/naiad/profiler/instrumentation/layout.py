@@ -19,6 +19,7 @@ from naiad.profiler.mode import InstrumentationMode, Optimize
 WORD = 8
 TAG_SHIFT = 48
 MOST_SCOPES = 1 << 14
+_RDNA3_CLOCK_BITS = 20
 
 _WARPS = {"warp": 1, "warp_2": 2, "warp_4": 4, "warp_8": 8, "warp_group": 4}
 _WARPS |= {"warp_group_2": 8, "warp_group_4": 16, "warp_group_8": 32}
@@ -79,6 +80,9 @@ def plan(mode: InstrumentationMode, target: GPUTarget, num_warps: int, most: int
         capacity = min(_SHARED_RECORDS, _SHARED_BYTES // WORD // len(units))
     else:
         capacity = _RECORDS
+    clock_bits = 32 if Optimize.CLOCK32 in mode.optimizations else TAG_SHIFT
+    if str(target.arch).startswith("gfx11"):
+        clock_bits = _RDNA3_CLOCK_BITS
     is_bounded = most is not None and most <= capacity
     return Layout(
         warps,
@@ -86,6 +90,6 @@ def plan(mode: InstrumentationMode, target: GPUTarget, num_warps: int, most: int
         most if most and is_bounded else capacity,
         mode.buffer_strategy == "flush",
         is_bounded,
-        32 if Optimize.CLOCK32 in mode.optimizations else TAG_SHIFT,
+        clock_bits,
         Optimize.TIMESHIFT in mode.optimizations,
     )

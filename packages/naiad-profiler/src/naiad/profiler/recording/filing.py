@@ -6,7 +6,6 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 
 from naiad.profiler.metrics import BYTES, COUNT, FLOPS, TIME, split_name
 from naiad.profiler.recording.devices import CPU, Device
-from naiad.profiler.recording.kernels import Chain, Kernel, by_line
+from naiad.profiler.recording.kernels import Kernel, by_line
 from naiad.profiler.recording.session import Session, Site, Store
 from naiad.profiler.recording.trace import EVENT, Kind
 from naiad.profiler.recording.tree import finite
@@ -63,7 +62,7 @@ def file_harvest(
     members: dict[tuple[Session, Store], list[int]] = defaultdict(list)
     for position, totals in enumerate(every):
         for session, store in recipients(totals.site.epoch):
-            _add_totals(totals, session, store, vendor)
+            _add_totals(totals, session, store)
             members[session, store].append(position)
     events = np.frombuffer(raw_events, _NATIVE_EVENT)
     for (session, store), positions in members.items():
@@ -87,7 +86,7 @@ def _derive_work(every: list[_Totals]) -> None:
             totals.is_exact, start = is_exact, end
 
 
-def _add_totals(totals: _Totals, session: Session, store: Store, vendor: Vendor | None) -> None:
+def _add_totals(totals: _Totals, session: Session, store: Store) -> None:
     site, kernel, device, tree = totals.site, totals.kernel, totals.device, store.tree
     count, nanoseconds = totals.rows[:, :2].sum(axis=0).tolist()
     path = session.path_of(site, kernel)
@@ -107,13 +106,7 @@ def _add_totals(totals: _Totals, session: Session, store: Store, vendor: Vendor 
     if totals.work and node.metrics.get("work") != "guessed":
         node.metrics["work"] = "derived" if totals.is_exact else "guessed"
     if totals.samples and session.samples:
-        store.add_lines(path, by_line(totals.samples, _line_finder(kernel, vendor)))
-
-
-def _line_finder(kernel: Kernel | None, vendor: Vendor | None) -> Callable[[int], Chain]:
-    if kernel and kernel.device.type == CPU:
-        return kernel.chain_at
-    return partial(vendor.chain_at, kernel) if kernel and vendor else lambda _: ()
+        store.add_lines(path, by_line(totals.samples, kernel))
 
 
 def _add_events(native: NDArray[Any], every: list[_Totals], session: Session, store: Store) -> None:

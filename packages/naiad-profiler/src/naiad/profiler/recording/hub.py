@@ -18,7 +18,8 @@ from naiad import knobs
 from naiad.profiler import _native
 from naiad.profiler.errors import ProfilerError, ProfileWarning, optional_module
 from naiad.profiler.hooks.hook import Hook, attach
-from naiad.profiler.metrics import to_note
+from naiad.profiler.hooks.launch import LaunchHook
+from naiad.profiler.metrics import Notes
 from naiad.profiler.mode import PCSampling
 from naiad.profiler.recording.session import TIMELINE_EVENTS, Session, Store
 from naiad.profiler.recording.vendors import BACKENDS, Vendor
@@ -44,15 +45,15 @@ class Hub:
         self.sessions: dict[int, Session] = {}
         #: The profile of `naiad profile`, which the script's own do not disturb.
         self.command: Session | None = None
-        #: Whether a profile is active, and the mode of the one that instruments.
-        self.is_recording = False
+        #: Whether a profile is active, whether one has the hook "triton", and how one instruments.
+        self.is_recording = self.is_labelling = False
         self.instrumentation = ""
         self._numbers, self._epoch_numbers = itertools.count(), itertools.count()
         self._open: list[Session] = []
         self._epochs: dict[_Epoch, int] = {}
         self._members: dict[int, _Epoch] = {}
         self._kernels: dict[int, Kernel] = {}
-        self._metric_types: dict[str, str] = {}
+        self._notes = Notes()
         self._vendor: Vendor | None = None
         self._hooks: list[Hook] = []
         #: What TRITON_INSTRUMENTATION_MODE was before a profile set it.
@@ -120,7 +121,7 @@ class Hub:
             session.store(session.phase)
             session.phase += 1
             self._apply()
-            if session.is_periodic or not session.is_active or not _needs_vendor(session):
+            if session.is_periodic or not session.is_active or not self._vendor:
                 self.flush()
             if session.is_periodic:
                 # The last phase stays for `data.get`.
@@ -154,8 +155,9 @@ class Hub:
         self._apply()
 
     def _clear(self) -> None:
-        for table in (self._epochs, self._members, self._kernels, self._metric_types):
+        for table in (self._epochs, self._members, self._kernels):
             table.clear()
+        self._notes = Notes()
 
     def close_all(self) -> None:
         self.close(list(self._open))
@@ -184,8 +186,10 @@ class Hub:
         reads_frames = any(session.context == "python" for session in active)
         _native.begin_epoch(self._epochs[key] if active else _IDLE, reads_frames, events)
         self.is_recording = bool(active)
-        if profiling.is_watched != self.is_recording:
-            profiling.watch(self.is_recording)
+        self.is_labelling = any(isinstance(session.hook, LaunchHook) for session in active)
+        how = "labelling" if self.is_labelling else "recording" if active else ""
+        if profiling.watching != how:
+            profiling.watch(how)
 
         sampling = [s.mode for s in active if isinstance(s.mode, PCSampling) and s.backend == "cpu"]
         _native.set_sampling_interval(1000 * min((mode.interval for mode in sampling), default=0))
@@ -211,7 +215,7 @@ class Hub:
 
     def note(self, metrics: Mapping[str, Any]) -> str:
         """Reading a tensor waits for its device, so nothing is read unless a profile is active."""
-        return to_note(metrics, self._metric_types) if self.is_recording else ""
+        return self._notes.of(metrics) if self.is_recording else ""
 
     def recipients(self, epoch: int) -> list[tuple[Session, Store]]:
         members = self._members.get(epoch, ())
@@ -230,9 +234,8 @@ class Hub:
         """Wait for the GPUs, and file all that has happened."""
         with self.lock:
             try:
-                if vendor := self._vendor:
-                    devices = (kernel.device for kernel in list(self._kernels.values()))
-                    vendor.flush({each.number for each in devices if each.type == vendor.type})
+                if self._vendor:
+                    self._vendor.flush()
             finally:
                 self.harvest()
             for session in self._open:

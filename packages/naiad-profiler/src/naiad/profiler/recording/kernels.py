@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import io
+import linecache
+import re
+import warnings
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from itertools import count
 from typing import Any
 
 from naiad.compiler import CompiledKernel
 from naiad.ir import parse_function
-from naiad.profiler.errors import optional_module
+from naiad.ir.errors import NaiadError
+from naiad.profiler.errors import ProfileWarning, optional_module
 from naiad.profiler.metrics import SAMPLES
 from naiad.profiler.recording.costs import CostModel
-from naiad.profiler.recording.devices import Device
+from naiad.profiler.recording.devices import CPU, Device
+from naiad.tools import plugins
 
 #: A file, a line and a function.
 Frame = tuple[str, int, str]
@@ -23,6 +28,7 @@ Frame = tuple[str, int, str]
 Chain = tuple[Frame, ...]
 
 _STALLED = "stalled_"
+_DEFINITION = re.compile(r"\s*def (\w+)")
 _numbers = count()
 
 
@@ -61,8 +67,19 @@ class Kernel:
         # LLVM gives no line to what it merges or makes up, which then counts with what precedes it.
         return sorted((offset, column) for offset, column in columns.items() if column >= 0)
 
+    @cached_property
+    def _gpu_lines(self) -> Mapping[int, list[tuple[str, int]]]:
+        try:
+            return plugins.load("cuda.lines", "sampling a GPU")(self.binary)  # type: ignore[no-any-return]
+        except (NaiadError, ValueError) as error:
+            # The samples are still worth writing.
+            warnings.warn(f"the samples of {self.name} have no lines: {error}", ProfileWarning, 1)
+            return {}
+
     def chain_at(self, offset: int) -> Chain:
-        """For code of the CPU."""
+        if self.device.type != CPU:
+            places = self._gpu_lines.get(offset, ())
+            return tuple((file, line, _function_at(file, line)) for file, line in places)
         if self._chains is None or offset < 0:
             return ()
         row = bisect_right(self._line_table, offset, key=lambda entry: entry[0]) - 1
@@ -72,8 +89,14 @@ class Kernel:
         return tuple((file, line, name) for file, line, name in self._chains[number - 1][::-1])
 
 
+def _function_at(file: str, line: int) -> str:
+    """A cubin does not name its inlined functions. A kernel can hold no other definition."""
+    above = reversed(linecache.getlines(file)[:line])
+    return next((found[1] for text in above if (found := _DEFINITION.match(text))), "?")
+
+
 def by_line(
-    samples: Mapping[tuple[int, str], int], chain_at: Callable[[int], Chain]
+    samples: Mapping[tuple[int, str], int], kernel: Kernel | None
 ) -> dict[Chain, Counter[str]]:
     """The metrics of samples that are given by offset and by NVIDIA's name for a stall, if any."""
     lines: dict[Chain, Counter[str]] = defaultdict(Counter)
@@ -82,7 +105,7 @@ def by_line(
         # The other counters count the same samples again.
         if counter and (not reason or reason.endswith("_not_issued")):
             continue
-        metrics = lines[chain_at(offset)]
+        metrics = lines[kernel.chain_at(offset) if kernel else ()]
         metrics[SAMPLES] += number
         if reason:
             metrics[_STALLED + reason] += number

@@ -8,14 +8,19 @@ from functools import cache, partial
 from typing import Any
 
 from naiad.backends import DriverBase
+from naiad.compiler import CompiledKernel
 from naiad.profiler import _native
+from naiad.profiler.hooks import LaunchHook
 from naiad.profiler.instrumentation.launching import Launcher
 from naiad.profiler.recording.devices import CPU, SIMULATOR, device_of
 from naiad.profiler.recording.hub import hub
-from naiad.profiler.recording.kernels import Kernel
+from naiad.profiler.recording.kernels import Chain, Kernel
 from naiad.profiler.recording.session import Site
+from naiad.profiler.scopes import COMPUTE_METADATA_SCOPE_NAME
 from naiad.runtime.calls import HOST, Call, Choice
 from naiad.tools import plugins
+
+_PLAIN = int, float, str, list, tuple
 
 Grid = tuple[int, int, int]
 #: Launches with more arguments, and gives the site if a profile is active.
@@ -33,7 +38,7 @@ class Probed:
         return self.probe.entry
 
 
-def probe(choice: Choice, call: Call, on: DriverBase) -> Probed:
+def probe(choice: Choice, call: Call, on: DriverBase) -> Choice:
     compiled = choice.kernel
     device = device_of(on, call.device)
     kernel = Kernel(compiled, device)
@@ -55,7 +60,38 @@ def probe(choice: Choice, call: Call, on: DriverBase) -> Probed:
         code=code,
         code_bytes=kernel.code_bytes if code else 0,
     )
-    return Probed(native, choice.loaded)
+    announce = _labeller(compiled) if hub.is_labelling else None
+    return choice._replace(
+        loaded=Probed(native, choice.loaded), entry=native.entry, announce=announce
+    )
+
+
+def _labeller(compiled: CompiledKernel) -> Callable[[Grid, tuple[Any, ...]], None] | None:
+    """Only a kernel that has `launch_metadata` enters Python for the hook "triton"."""
+    describe = getattr(compiled.src.fn, "launch_metadata", None)
+    if describe is None:
+        return None
+    name, metadata, parameters = compiled.name, compiled.metadata, list(compiled.src.signature)
+    asks = LaunchHook().asks
+
+    def label(grid: Grid, values: tuple[Any, ...]) -> None:
+        if not asks(name):
+            return
+        outer = _native.swap_state(COMPUTE_METADATA_SCOPE_NAME)
+        try:
+            found = describe(grid, metadata, dict(zip(parameters, values)))
+            # Other hooks read the same metadata, so it may hold anything.
+            metrics = {
+                key: value
+                for key, value in found.items()
+                if key != "name" and (isinstance(value, _PLAIN) or hasattr(value, "tolist"))
+            }
+            note = hub.note(metrics)
+        finally:
+            _native.swap_state(outer)
+        _native.label_launch(str(found.get("name", name)), note)
+
+    return label
 
 
 @cache
@@ -69,7 +105,7 @@ def _count(kernel: Kernel, inner: Callable[[Grid, Run], Any] | None, grid: Grid,
         found = inner(grid, run) if inner else run(())
     if found is None:
         return
-    lines = {}
+    lines: dict[Chain, dict[str, int]] = {}
     for report in reports:
         for (file, line), counts in report.by_line.items():
             metrics = {f"{name} (count)": value for name, value in counts._asdict().items()}

@@ -82,7 +82,7 @@ def flops(device: Device, width: int) -> float:
     is_cpu = device.type == CPU
     programs = device.describe()["num_sms"] * (1 if is_cpu else 4)
     trips = 200 if is_cpu else 1000
-    rates = []
+    rates: list[float] = []
     for *sizes, warps in _CPU_PRODUCTS if is_cpu else _GPU_PRODUCTS:
         with (
             _memory(device, 256 * 128 * 8, operand) as data,

@@ -58,7 +58,7 @@ class Tree:
                 self._inclusive[name] = None
 
     def add_note(self, node: Node, note: str, times: int) -> None:
-        """Add a user's metrics, as `metrics.to_note` spells them."""
+        """Add a user's metrics, as `metrics.Notes` spells them."""
         for given, value in json.loads(note).items():
             name, kind = split_name(given)
             if kind == "pty" or isinstance(value, str):

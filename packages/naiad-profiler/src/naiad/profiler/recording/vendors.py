@@ -7,8 +7,7 @@ import glob
 import os
 import sys
 from collections.abc import Iterator
-from functools import lru_cache, partial
-from typing import TYPE_CHECKING
+from functools import partial
 
 from naiad import knobs
 from naiad.knobs.tools import find_in_cuda
@@ -17,9 +16,6 @@ from naiad.profiler.errors import ProfilerError
 from naiad.profiler.mode import BaseMode, PCSampling
 from naiad.profiler.recording.devices import Device, device_of
 from naiad.runtime.driver import driver
-
-if TYPE_CHECKING:
-    from naiad.profiler.recording.kernels import Chain, Kernel
 
 #: The type of device that each backend is for.
 BACKENDS = {
@@ -30,6 +26,7 @@ BACKENDS = {
     "roctracer": "HIP",
 }
 
+_HIP = "libamdhip64.so"
 _LEAST_BUFFER_BYTES = 4096
 _LEAST_PERIOD, _MOST_PERIOD = 5, 31
 
@@ -71,18 +68,26 @@ def _find_cupti() -> str:
     )
 
 
-def _find_beside_hip(name: str) -> str | None:
-    hips = [knobs.amd.libhip_path] if knobs.amd.libhip_path else _loaded("libamdhip64.so")
-    beside = (path for hip in hips for path in _in_folder(os.path.dirname(hip), name))
-    installed = _in_folder(os.path.join(os.environ.get("ROCM_PATH", "/opt/rocm"), "lib"), name)
-    return next(iter((*beside, *_loaded(name), *installed)), None)
+def _find_for_amd() -> list[str]:
+    """roctracer, and the HIP that the driver has loaded."""
+    given, name = knobs.amd.libhip_path, "libroctracer64.so"
+    hips = _in_folder(given, _HIP) if given and os.path.isdir(given) else [given] if given else []
+    rocm = os.path.join(os.environ.get("ROCM_PATH", "/opt/rocm"), "lib")
+    for hip in [*hips, *_loaded(_HIP)][:1]:
+        for path in (
+            *_in_folder(os.path.dirname(hip), name),
+            *_loaded(name),
+            *_in_folder(rocm, name),
+        ):
+            return [path, hip]
+    raise ProfilerError(f"profiling an AMD GPU needs {name}, beside {_HIP} or in ROCM_PATH")
 
 
-def _address_of(library: ctypes.CDLL, name: str) -> int:
-    try:
-        return ctypes.cast(library[name], ctypes.c_void_p).value or 0
-    except AttributeError:
-        raise ProfilerError(f"{library._name} is too old: it has no {name}") from None
+def _address_of(libraries: list[ctypes.CDLL], name: str) -> int:
+    for library in libraries:
+        if hasattr(library, name):
+            return ctypes.cast(library[name], ctypes.c_void_p).value or 0
+    raise ProfilerError(f"{libraries[0]._name} is too old: it has no {name}")
 
 
 def _period(mode: BaseMode | None) -> int:
@@ -104,16 +109,17 @@ class Vendor:
         if settings.profile_buffer_size < _LEAST_BUFFER_BYTES:
             raise ValueError(f"TRITON_PROFILE_BUFFER_SIZE must be at least {_LEAST_BUFFER_BYTES}")
         if self.type == "CUDA":
-            self._collector, path = _native.cupti, _find_cupti()
+            self._collector, paths = _native.cupti, [_find_cupti()]
             if settings.enable_nvtx:
                 # NVTX reads this at its first call, and does nothing without it.
-                os.environ.setdefault("NVTX_INJECTION64_PATH", path)
+                os.environ.setdefault("NVTX_INJECTION64_PATH", paths[0])
+        elif settings.enable_hw_trace:
+            raise ProfilerError("TRITON_ENABLE_HW_TRACE is for NVIDIA's GPUs only")
         else:
-            self._collector, path = self._choose_for_amd()
+            self._collector, paths = _native.roctracer, _find_for_amd()
         try:
-            self._address_of = partial(_address_of, ctypes.CDLL(path))
             self._collector.start(
-                self._address_of,
+                partial(_address_of, list(map(ctypes.CDLL, paths))),
                 settings.profile_buffer_size,
                 settings.enable_nvtx,
                 settings.enable_hw_trace,
@@ -121,17 +127,6 @@ class Vendor:
             )
         except (OSError, RuntimeError) as error:
             raise ProfilerError(str(error)) from None
-        self.chain_at = lru_cache(maxsize=1 << 16)(self._chain_at)
-
-    @staticmethod
-    def _choose_for_amd() -> tuple[_native.Collector, str]:
-        if knobs.proton.enable_hw_trace:
-            raise ProfilerError("TRITON_ENABLE_HW_TRACE is for NVIDIA's GPUs only")
-        if path := _find_beside_hip("libroctracer64.so"):
-            return _native.roctracer, path
-        raise ProfilerError(
-            "profiling an AMD GPU needs libroctracer64.so, beside libamdhip64.so or in ROCM_PATH"
-        )
 
     def check_serves(self, backend: str, mode: BaseMode | None) -> None:
         if (BACKENDS[backend], _period(mode)) != (self.type, self._period):
@@ -143,13 +138,13 @@ class Vendor:
     def device(self, number: int) -> Device:
         return Device(self.type, number, self._driver)
 
-    def flush(self, devices: set[int]) -> None:
-        """Wait for the kernels on `devices` and on any others that are known to have had one."""
+    def flush(self) -> None:
+        """Wait for the kernels on the devices that have had a launch, and take their records."""
         bits = self._collector.take_devices()
-        launched = {number for number in range(bits.bit_length()) if bits >> number & 1}
         try:
-            for number in sorted(devices | launched or {self._driver.get_current_device()}):
-                self._driver.synchronize(number)
+            for number in range(bits.bit_length()):
+                if bits >> number & 1:
+                    self._driver.synchronize(number)
         finally:
             self._collector.flush()
 
@@ -158,8 +153,3 @@ class Vendor:
 
     def stop(self) -> None:
         self._collector.stop()
-
-    def _chain_at(self, kernel: Kernel, offset: int) -> Chain:
-        entry = kernel.metadata.entry
-        file, line = _native.cupti_source_line(self._address_of, kernel.binary, entry, offset)
-        return ((file, line, kernel.name),) if file else ()

@@ -7,6 +7,7 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 from naiad.profiler.metrics import SAMPLES, TIME
@@ -80,7 +81,7 @@ def _flame(profile: Profile, metric: str, colours: Colours) -> Figure:
     widths = _widths(profile, metric)
     total, depth = widths[profile.root], 1
     spell = units.duration if metric.endswith("(ns)") else units.amount
-    rows: list[tuple[str, str, str, float, str, str]] = []
+    rows: list[tuple[str, str, tuple[str, float], float, str, str]] = []
     pending = [(profile.root, "", 1, "")]
     while total and pending:
         frame, parent, level, kernel = pending.pop()
@@ -93,10 +94,15 @@ def _flame(profile: Profile, metric: str, colours: Colours) -> Figure:
         hover = "<br>".join([*lines, f"{spell(width)}, {width / total:.1%}"])
         rest = max(width - sum(widths[child] for child in children), 0)
         pending += ((child, str(len(rows)), level + 1, kernel) for child in children)
-        rows.append((str(len(rows)), parent, label(name), rest, hover, fill))
-    ids, parents, labels, values, hovers, fills = zip(*rows, strict=True) if rows else [()] * 6
-    trace = {"type": "icicle", "ids": ids, "parents": parents, "labels": labels, "values": values}
-    trace |= {
+        rows.append((str(len(rows)), parent, (name, width), rest, hover, fill))
+    ids, parents, names, values, hovers, fills = zip(*rows, strict=True) if rows else [()] * 6
+    trace = {
+        "type": "icicle",
+        "ids": ids,
+        "parents": parents,
+        "values": values,
+        # The page's script makes labels of these, which it cuts to their frames and escapes.
+        "customdata": names,
         "hovertext": hovers,
         "hoverinfo": "text",
         "textinfo": "label",
@@ -111,7 +117,7 @@ def _flame(profile: Profile, metric: str, colours: Colours) -> Figure:
     layout = {
         "height": 30 * depth + 8,
         "margin": margin,
-        "uniformtext": {"minsize": 8, "mode": "hide"},
+        "uniformtext": {"minsize": 12, "mode": "hide"},
     }
     return {"data": [trace], "layout": layout}
 
@@ -165,7 +171,7 @@ def timeline(profile: Profile, colours: Colours, is_time: bool) -> tuple[Figure,
     extent = max(row[-1].start + row[-1].length for row in rows.values()) - begin
     is_crowded = sum(map(len, rows.values())) > _MOST_BARS
     width = extent * len(rows) / _MOST_BARS * 2 if is_crowded else 0
-    scale, unit = units.scale_of(extent) if is_time else (1, "simulator ticks")
+    scale, unit = units.scale_of(extent) if is_time else (1, "ticks")
     spell = units.duration if is_time else units.amount
     inside: dict[str, str] = {}
     bars = []
@@ -196,9 +202,9 @@ def timeline(profile: Profile, colours: Colours, is_time: bool) -> tuple[Figure,
         "range": [len(rows) - 0.5, -0.5],
     }
     layout = {
-        "height": 22 * len(rows) + 70,
-        "margin": {"l": 10, "r": 10, "t": 24, "b": 44},
-        "xaxis": {"title": {"text": unit}, "zeroline": False},
+        "height": 24 * len(rows) + 54,
+        "margin": {"l": 10, "r": 10, "t": 24, "b": 28, "pad": 6},
+        "xaxis": {"ticksuffix": f" {unit}", "zeroline": False},
         "yaxis": lanes
         | {"fixedrange": True, "automargin": True, "showgrid": False, "zeroline": False},
         "uniformtext": {"minsize": 11, "mode": "hide"},
@@ -215,70 +221,76 @@ def timeline(profile: Profile, colours: Colours, is_time: bool) -> tuple[Figure,
 # The roofline
 
 
+def _mark(kernel: KernelTotals, x: float, share: float, colour: str) -> list[dict[str, Any]]:
+    """The kernel's point, and a stem up to where it would be at the limit for its size."""
+    y = (kernel.flops or x * kernel.moved) / kernel.seconds / 1e9
+    rates = (
+        units.rate(kernel.flops, kernel.seconds, "FLOP"),
+        units.rate(kernel.moved, kernel.seconds, "B"),
+    )
+    hover = [label(kernel.name), ", ".join(filter(None, rates))]
+    stems = []
+    if used := kernel.least / kernel.seconds:
+        hover.append(f"{used:.0%} of the limit")
+        tip = {"symbol": "line-ew", "size": [0, 10], "line": {"color": colour, "width": 2}}
+        stem = {"x": [x, x], "y": [y, y / used], "line": {"color": colour, "width": 1}}
+        stems.append(stem | {"marker": tip, "hoverinfo": "skip", "showlegend": False})
+    symbol = "circle" if kernel.flops and kernel.moved else "diamond"
+    marker = {"size": 9 + 15 * math.sqrt(share), "color": colour, "symbol": symbol}
+    point = {"x": [x], "y": [y], "mode": "markers", "marker": marker, "hoverinfo": "text"}
+    point |= {"name": label(kernel.name, 32), "hovertext": ["<br>".join(hover)]}
+    return [trace | {"legendgroup": label(kernel.name)} for trace in (*stems, point)]
+
+
+def _roofs(roof: Roof, left: float, right: float) -> Iterator[dict[str, Any]]:
+    def line(name: str, x: Sequence[float], y: Sequence[float], dash: str) -> dict[str, Any]:
+        style = {"color": GREY, "width": 1.5, "dash": dash}
+        trace = {"x": x, "y": [each / 1e9 for each in y], "mode": "lines", "line": style}
+        return trace | {"name": name, "hoverinfo": "skip", "legendrank": 2000}
+
+    top, slow, fast = (
+        max(roof.flops.values()),
+        min(roof.bandwidth.values()),
+        max(roof.bandwidth.values()),
+    )
+    for (width, rate), dash in zip(
+        sorted(roof.flops.items()), cycle(["solid", "dash", "longdashdot"])
+    ):
+        yield line(
+            f"{width}-bit {units.rate(rate, 1, 'FLOP')}", (rate / fast, right), (rate, rate), dash
+        )
+    yield line(
+        f"memory {units.rate(slow, 1, 'B')}", (left, top / slow), (left * slow, top), "solid"
+    )
+    if fast > slow:
+        yield line(
+            f"cache {units.rate(fast, 1, 'B')}", (left, top / fast), (left * fast, top), "dot"
+        )
+
+
 def roofline(kernels: Sequence[KernelTotals], roof: Roof | None, colours: Colours) -> Figure:
     """A kernel without flops stands at the left, as far below the slope as its bandwidth is."""
     intensities = [k.flops / k.moved for k in kernels if k.flops and k.moved]
-    top = max(roof.flops.values()) if roof else 0
-    ridge = top / min(roof.bandwidth.values()) if roof else 1
+    ridge = max(roof.flops.values()) / min(roof.bandwidth.values()) if roof else 1
     left, right = min(0.1, *intensities, ridge) / 2.5, max(10, *intensities, ridge) * 4
     whole = sum(kernel.seconds for kernel in kernels)
-    data, notes, heights = [], [], [top / 1e9] * bool(top)
+    data = list(_roofs(roof, left, right)) if roof else []
     for kernel in kernels:
         x = kernel.flops / kernel.moved if kernel.moved else right / 1.3
-        x = x or left * 1.3
-        y = (kernel.flops or x * kernel.moved) / kernel.seconds / 1e9
-        rates = (
-            units.rate(kernel.flops, kernel.seconds, "FLOP"),
-            units.rate(kernel.moved, kernel.seconds, "B"),
+        data += _mark(
+            kernel, x or left * 1.3, kernel.seconds / whole, colours.get(kernel.name, GREY)
         )
-        share = f"<br>{kernel.least / kernel.seconds:.0%} of the limit" if kernel.least else ""
-        marker = {
-            "size": 9 + 17 * math.sqrt(kernel.seconds / whole),
-            "color": colours.get(kernel.name, GREY),
-        }
-        marker["symbol"] = "circle" if kernel.flops and kernel.moved else "diamond"
-        hover = f"{label(kernel.name)}<br>{', '.join(filter(None, rates))}{share}"
-        point = {"x": [x], "y": [y], "mode": "markers", "marker": marker, "hovertext": [hover]}
-        data.append(point | {"name": label(kernel.name, 32), "hoverinfo": "text"})
-        heights.append(y)
-    if roof:
-        slopes = {"memory": min(roof.bandwidth.values()), "cache": max(roof.bandwidth.values())}
-        for name, rate in slopes.items():
-            if name == "memory" or rate > 1.3 * slopes["memory"]:
-                data.insert(0, _line((left, top / rate), (left * rate, top), name == "cache"))
-                place = math.sqrt(left * top / slopes["cache"]) * (1 if name == "cache" else 1.2)
-                text = f"{name} {units.rate(rate, 1, 'B')}"
-                anchors = ("right", "bottom") if name == "cache" else ("left", "top")
-                notes.append(_note(place, place * rate, text, *anchors))
-                heights.append(left * rate / 1e9)
-        for width, rate in roof.flops.items():
-            data.insert(0, _line((rate / slopes["cache"], right), (rate, rate), False))
-            notes.append(
-                _note(right, rate, f"{width}-bit {units.rate(rate, 1, 'FLOP')}", "right", "bottom")
-            )
     axis = {"type": "log", "dtick": 1, "exponentformat": "none"}
-    low, high = math.log10(min(heights) / 2), math.log10(max(heights) * 2.5)
+    across = {
+        "title": {"text": "flops for each byte"},
+        "range": [math.log10(left), math.log10(right)],
+    }
     layout = {
         "height": 420,
-        "margin": {"l": 64, "r": 10, "t": 24, "b": 46},
-        "xaxis": axis
-        | {
-            "title": {"text": "flops for each byte"},
-            "range": [math.log10(left), math.log10(right)],
-        },
-        "yaxis": axis | {"title": {"text": "GFLOP/s"}, "range": [low, high]},
-        "annotations": notes,
+        "margin": {"l": 64, "r": 10, "t": 24, "b": 50, "pad": 4},
+        "xaxis": axis | across,
+        "yaxis": axis | {"title": {"text": "GFLOP/s"}},
+        "legend": {"tracegroupgap": 0},
         "showlegend": True,
     }
     return {"data": data, "layout": layout}
-
-
-def _line(x: Sequence[float], y: Sequence[float], is_dotted: bool) -> dict[str, Any]:
-    style = {"color": GREY, "width": 1.5, "dash": "dot" if is_dotted else "solid"}
-    line = {"x": x, "y": [each / 1e9 for each in y], "mode": "lines", "line": style}
-    return line | {"hoverinfo": "skip", "showlegend": False}
-
-
-def _note(x: float, y: float, text: str, across: str, up: str) -> dict[str, Any]:
-    place = {"x": math.log10(x), "y": math.log10(y / 1e9), "xanchor": across, "yanchor": up}
-    return place | {"text": text, "showarrow": False, "font": {"size": 11, "color": GREY}}

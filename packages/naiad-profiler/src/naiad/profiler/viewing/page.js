@@ -3,7 +3,25 @@
 const figures = JSON.parse(document.getElementById("figures").textContent);
 const darkness = matchMedia("(prefers-color-scheme: dark)");
 
-function draw(chart) {
+// The labels of a flame graph whose frame `top` fills the chart. Plotly reads tags in them.
+function labels(chart, frames, top) {
+  const letters = chart.clientWidth / 7 / frames[top][1];
+  return frames.map(([name, width]) => {
+    const room = Math.floor(Math.min(width, frames[top][1]) * letters) - 2;
+    const cut = name.length <= room ? name : room > 2 ? name.slice(0, room - 1) + "…" : " ";
+    return cut.replace(/[&<>]/g, (letter) => `&#${letter.charCodeAt(0)};`);
+  });
+}
+
+function widenOnClick(chart, frames) {
+  chart.on("plotly_icicleclick", ({ nextLevel }) => {
+    const level = nextLevel || "0";
+    Plotly.restyle(chart, { level, labels: [labels(chart, frames, level)] });
+    return false;
+  });
+}
+
+async function draw(chart) {
   const { data, layout } = figures[chart.dataset.figure];
   const { color, fontFamily, backgroundColor, borderTopColor } = getComputedStyle(chart.parentNode);
   for (const axis of [layout.xaxis, layout.yaxis]) if (axis) axis.gridcolor = borderTopColor;
@@ -15,7 +33,10 @@ function draw(chart) {
   });
   const modeBarButtons = [["zoom2d", "pan2d", "resetScale2d", "toImage"]];
   const bar = layout.xaxis ? { modeBarButtons } : { displayModeBar: false };
-  return Plotly.newPlot(chart, data, layout, { responsive: true, displaylogo: false, ...bar });
+  const frames = data[0].customdata;
+  if (frames) data[0].labels = labels(chart, frames, data[0].level ?? 0);
+  await Plotly.newPlot(chart, data, layout, { responsive: true, displaylogo: false, ...bar });
+  if (frames) widenOnClick(chart, frames);
 }
 
 function drawAll() {

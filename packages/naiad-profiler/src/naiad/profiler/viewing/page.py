@@ -108,7 +108,8 @@ class _Page:
 
     def summary(self) -> Iterator[str]:
         kernels = [kernel for kernel in self.all_kernels if not kernel.is_scope]
-        launches = f"{units.amount(self.totals.get(COUNT, 0))} launches of {len(kernels)} kernels"
+        launches = f"{units.amount(self.totals.get(COUNT, 0))} launches of {len(kernels)} kernel"
+        launches += "s" * (len(kernels) != 1)
         spell = units.duration if self.cost == TIME else units.amount
         title = {TIME: "Time in kernels", SAMPLES: "Samples", INSTRUCTIONS: "Instructions"}
         tiles = [(title.get(self.cost, "Launches"), spell(self.totals.get(self.cost, 0)), launches)]
@@ -212,8 +213,8 @@ class _Page:
                 origin = "were measured on it" if roof.is_measured else "are from its data sheet"
             name = "the CPU" if device[0] == CPU else " ".join(device)
             yield _note(
-                f"The peaks of {name} {origin}. A larger mark took more time. A diamond has no "
-                "flops or no bytes, and only its distance from the roof counts."
+                f"The peaks of {name} {origin}. A larger mark took more time, and its stem ends at "
+                "the limit for its work and size. A diamond has no flops or no bytes."
             )
 
     def sources(self) -> Iterator[str]:

@@ -90,14 +90,13 @@ def _event_reader() -> Callable[[dict[str, Any]], Any]:
         try:
             name, category = str(entry["name"]), str(entry.get("cat"))
             lane = str(entry.get("pid")), str(entry.get("tid"))
-            times = _bounded(entry["ts"]) * 1e3, _bounded(entry["dur"]) * 1e3
+            start, length = _bounded(entry["ts"]) * 1e3, _bounded(entry["dur"]) * 1e3
             stack = entry.get("args", {}).get("call_stack")
             stack = stack and share(stack := tuple(stack), stack)
         except (KeyError, TypeError, AttributeError):
             raise _Fault("is damaged: an event lacks a name, a time or a duration") from None
-        return _Event(
-            Span(share(name, name), share(category, category), share(lane, lane), *times), stack
-        )
+        span = Span(share(name, name), share(category, category), share(lane, lane), start, length)
+        return _Event(span, stack)
 
     return shrink
 
