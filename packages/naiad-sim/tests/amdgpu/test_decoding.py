@@ -53,13 +53,26 @@ def test_a_file_as_an_editor_saves_it(text):
     assert y.tolist() == [*range(1, 65)]
 
 
-def test_a_block_has_at_most_the_stated_threads(text):
+def test_types_are_named_in_any_order(text):
+    def chain(length):
+        return "\n".join(f"%t{n} = type {{ %t{n - 1}, {{}} }}" for n in range(1, length))
+
+    sim.load_amdgpu(text("%v = load %t3, global* %x", f"{chain(4)}\n%t0 = type i8"), "gfx942")
+    with pytest.raises(sim.DecodeError, match="nested"):
+        sim.load_amdgpu(
+            text("%v = load %t999, global* %x", f"%t0 = type i8\n{chain(1000)}"), "gfx942"
+        )
+
+
+def test_a_launch_keeps_to_the_stated_threads(text):
     stated = (
         text("").replace("%y) {", "%y) #0 {")
-        + 'attributes #0 = { "amdgpu-flat-work-group-size"="1,64" }'
+        + 'attributes #0 = { "amdgpu-flat-work-group-size"="64,64" }'
     )
     with pytest.raises(sim.LaunchError, match="at most 64 threads"):
         sim.load_amdgpu(stated, "gfx942").kernel().run(1, 128, 0, 0)
+    with pytest.raises(sim.LaunchError, match="limit of .67108863"):
+        sim.load_amdgpu(stated, "gfx942").kernel().run(2**26, 64, 0, 0)
 
 
 def test_damaged_text_is_decoded_or_refused():

@@ -135,6 +135,7 @@ def load_value(
         return [
             register
             for at, part in type.parts()
+            if part.registers
             for register in load_value(
                 t, part, base, math.gcd(alignment, at), offset + at, **options
             )
@@ -151,7 +152,7 @@ def store_value(
 ) -> None:
     type, registers = value
     if type.kind in ("array", "structure"):
-        for at, part in type.parts():
+        for at, part in type.parts() if registers else ():
             member, registers = registers[: part.registers], registers[part.registers :]
             store_value(
                 t, Value(part, member), base, math.gcd(alignment, at), offset + at, **options

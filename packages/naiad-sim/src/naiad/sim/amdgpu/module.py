@@ -29,12 +29,12 @@ from naiad.sim.errors import LaunchError
 from naiad.sim.kernel import Kernel, Limits, Parameter
 from naiad.sim.ptx.module import Module
 
-#: Each axis also has fewer than 2^32 threads.
 MAX_GRID = (2**31 - 1, 65536, 65536)
+MAX_GRID_THREADS = 2**32 - 1
 MAX_PARAMETER_BYTES = 32768
 
 _UNMARKED_COPY = re.compile(r"load\.(?:to\.)?lds")
-_BLOCK_SIZES = re.compile(r"\d+,(\d{1,4})")
+_BLOCK_SIZES = re.compile(r"([1-9]\d{0,3}),(\d{1,4})")
 
 
 def load_amdgpu(text: str, target: str, name: str = "<llir>") -> Module:
@@ -54,6 +54,8 @@ def load_amdgpu(text: str, target: str, name: str = "<llir>") -> Module:
                 kernel = _kernel(t, function, sets_mode="s.setreg" in text)
             except Invalid as problem:
                 raise source.error(function.line, str(problem)) from None
+            except RecursionError:
+                raise source.error(function.line, "its types are nested too deeply") from None
             kernels[kernel.name] = kernel
     return Module(target, kernels, variables.arrays)
 
@@ -76,11 +78,12 @@ def _kernel(t: Translator, function: Function, sets_mode: bool) -> Kernel:
     code = executable.code
     code.lockstep, code.barriers_need_fences, code.banks = True, True, t.chip.banks
     sizes = _BLOCK_SIZES.fullmatch(t.source.attribute(function, "amdgpu-flat-work-group-size"))
-    threads = min(int(sizes[1]), _engine.MAX_THREADS) if sizes else _engine.MAX_THREADS
+    least, most = map(int, sizes.groups()) if sizes else (1, _engine.MAX_THREADS)
+    x, y, z = MAX_GRID
     return Kernel(
         plain_name(function.name),
         parameters,
-        Limits(MAX_GRID, threads),
+        Limits((min(x, MAX_GRID_THREADS // least), y, z), min(most, _engine.MAX_THREADS)),
         executable,
         variables.ranges,
         variables.arrays,

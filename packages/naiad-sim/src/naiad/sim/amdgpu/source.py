@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from naiad.ir.location import Location
-from naiad.sim.amdgpu.tokens import Tokens, unquote
+from naiad.sim.amdgpu.tokens import MAX_NESTING, Tokens, unquote
 from naiad.sim.amdgpu.types import Invalid, Type
 from naiad.sim.errors import DecodeError
 
@@ -24,7 +25,8 @@ _ATTACHMENTS = re.compile(r',\s*![\w.]+\s+!(?:[^"]|(?<=!)"\w*")*$')
 _DEBUG = re.compile(r"!dbg\s+(!\d+)")
 _LABEL = re.compile(r'([-\w.$]+|"[^"]*"):')
 _FIELD = re.compile(r'(\w+): (!?\d{1,9}|"[^"]*")')
-_IGNORED = re.compile(r"(?:source_filename|target|declare)\b|\$")
+_IGNORED = re.compile(r"(?:source_filename|target|declare)\b|\$|%.* = type ")
+_NAMED_TYPE = re.compile(r"^[ \t]*(%.*?) = type (.*)", re.MULTILINE)
 
 
 class Line(NamedTuple):
@@ -95,6 +97,7 @@ class Source:
 
 def parse(text: str, name: str) -> Source:
     source = Source(name, text.removeprefix("\ufeff").split("\n"))
+    _name_types(source, dict(_NAMED_TYPE.findall(text)) if " = type " in text else {})
     function: Function | None = None
     block: list[Line] = []
     for number, written in enumerate(source.lines, 1):
@@ -116,6 +119,14 @@ def parse(text: str, name: str) -> Source:
     if function:
         raise source.error(function.line, f"`{function.name}` has no closing brace")
     return source
+
+
+def _name_types(source: Source, spellings: dict[str, str]) -> None:
+    """A type may come before its members. One that cannot be read is an error where it is used."""
+    for _ in range(MAX_NESTING):
+        for name in [each for each in spellings if each not in source.types]:
+            with suppress(Invalid):
+                source.types[name] = replace(source.tokens(spellings[name]).type(), text=name)
 
 
 def _entry_label(function: Function) -> str:
@@ -150,9 +161,6 @@ def _definition(source: Source, number: int, line: str) -> Function | None:
         source.metadata[name] = value
     elif line[0] == "@" and value:
         source.variables[name] = Line(number, value, "")
-    elif line[0] == "%" and value.startswith("type "):
-        if value != "type opaque":
-            source.types[name] = source.tokens(value.removeprefix("type ")).type()
     elif line.startswith("attributes "):
         source.attribute_groups[name.removeprefix("attributes ")] = value
     elif line.startswith("define "):

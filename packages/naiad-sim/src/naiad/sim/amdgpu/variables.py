@@ -91,7 +91,7 @@ def _initial_bytes(tokens: Tokens, type: Type, variables: Variables) -> bytearra
     elif type.kind == "pointer" and tokens.ahead in variables.addresses:
         data += variables.addresses[tokens.take()].to_bytes(8, "little")
     elif type.element or type.kind == "structure":
-        packed = type.text.startswith("<{") and tokens.accept("<")
+        packed = type.kind == "structure" and tokens.accept("<")
         for index, _ in enumerate(tokens.items(_CLOSING[tokens.choice(_CLOSING, "a constant")])):
             if index >= (type.length if type.element else len(type.members)):
                 raise Invalid(f"there are too many values for `{type}`")
