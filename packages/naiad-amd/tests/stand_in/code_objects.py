@@ -11,13 +11,12 @@ from naiad import sim
 CHIPS = {0x3F: "gfx90a", 0x4C: "gfx942", 0x4F: "gfx950", 0x41: "gfx1100", 0x4E: "gfx1201"}
 #: What the runtime passes to every kernel, and where, from the end of the kernel's own arguments.
 #: Others, such as the buffer of host calls, need services that naiad does not ask for.
-HIDDEN = {"hidden_grid_dims": 64}
+HIDDEN = {"hidden_grid_dims": 64, "hidden_dynamic_lds_size": 120, "hidden_queue_ptr": 200}
 for index, axis in enumerate("xyz"):
     HIDDEN[f"hidden_block_count_{axis}"] = 4 * index
     HIDDEN[f"hidden_group_size_{axis}"] = 12 + 2 * index
     HIDDEN[f"hidden_remainder_{axis}"] = 18 + 2 * index
     HIDDEN[f"hidden_global_offset_{axis}"] = 40 + 8 * index
-HIDDEN["hidden_dynamic_lds_size"] = 120
 _NOTE_SEGMENT = 4
 
 

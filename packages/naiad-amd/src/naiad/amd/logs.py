@@ -26,7 +26,7 @@ class Logs:
     def __init__(self, devices: Devices, device: int) -> None:
         self.devices, self.device = devices, device
         self.spare: list[int] = []
-        self._in_graphs: list[LoggingLauncher] = []
+        self._in_graphs: list[_KernelLog] = []
 
     def allocate(self) -> int:
         if self.spare:
@@ -38,28 +38,21 @@ class Logs:
         finally:
             hip.attempt("hipThreadExchangeStreamCaptureMode", mode)
 
-    def keep(self, launcher: LoggingLauncher) -> None:
+    def keep(self, log: _KernelLog) -> None:
         if not self._in_graphs:
             atexit.register(self.drain)
-        self._in_graphs.append(launcher)
+        self._in_graphs.append(log)
 
     def drain(self) -> None:
-        for launcher in self._in_graphs:
-            with launcher.lock:
-                launcher.drain()
+        for log in self._in_graphs:
+            with log.lock:
+                log.drain()
 
 
 class LoggingLauncher:
     def __init__(self, launcher: Launcher, messages: Sequence[Message], logs: Logs) -> None:
-        self._launcher, self._logs = launcher, logs
-        self._address = logs.allocate()
-        self._log = DeviceLog(messages, (ctypes.c_char * LOG_BYTES).from_address(self._address))
-        weakref.finalize(self, logs.spare.append, self._address)
-        #: Held from a launch until its log is read.
-        self.lock = threading.Lock()
-        launch = weakref.WeakMethod(self._launch)
-        # A strong reference would make a cycle through native code, which is never collected.
-        self._entry = PythonEntry(lambda *request: launch()(*request))  # type: ignore[misc]
+        self._launcher = launcher
+        self._entry = PythonEntry(_KernelLog(launcher, messages, logs).launch)
 
     @property
     def captured(self) -> bool:
@@ -69,7 +62,17 @@ class LoggingLauncher:
     def entry(self) -> object:
         return self._entry.entry
 
-    def _launch(
+
+class _KernelLog:
+    def __init__(self, launcher: Launcher, messages: Sequence[Message], logs: Logs) -> None:
+        self._launcher, self._logs = launcher, logs
+        self._address = logs.allocate()
+        self._log = DeviceLog(messages, (ctypes.c_char * LOG_BYTES).from_address(self._address))
+        weakref.finalize(self, logs.spare.append, self._address)
+        #: Held from a launch until its log is read.
+        self.lock = threading.Lock()
+
+    def launch(
         self,
         arguments: Sequence[tuple[int, int, int]],
         grid: tuple[int, int, int],
@@ -79,11 +82,11 @@ class LoggingLauncher:
         devices, device = self._logs.devices, self._logs.device
         stream = devices.stream(device) if stream is None else stream
         with self.lock:
-            was_captured = self.captured
+            was_captured = self._launcher.captured
             self._launcher.launch(
                 [*(bits for bits, _, _ in arguments), self._address], grid, stream
             )
-            if not self.captured:
+            if not self._launcher.captured:
                 with devices.context(device):
                     devices.wait(stream)
                 self._log.drain()

@@ -21,8 +21,8 @@ from naiad.sim.errors import (
     UninitialisedError,
 )
 from naiad.sim.findings import MemoryRange
-from naiad.sim.kernel import Kernel, Parameter
-from naiad.sim.ptx.module import Module, load_ptx
+from naiad.sim.kernel import Kernel, Module, Parameter
+from naiad.sim.ptx.module import load_ptx
 from naiad.sim.tensor_maps import tensor_map
 
 __all__ = [

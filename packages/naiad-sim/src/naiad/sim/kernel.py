@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import struct
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from naiad.sim import _engine
 from naiad.sim.code import WORD, Dimensions, Executable, HostCall
@@ -159,6 +160,25 @@ class Kernel:
             raise LaunchError(f"{expected}, got {parameter_bytes}")
         if not 0 <= shared_bytes <= MAX_SHARED_BYTES - self.static_shared_bytes:
             raise LaunchError(f"{shared_bytes} bytes of shared memory are more than a GPU has")
+
+
+@dataclass(frozen=True)
+class Module:
+    #: Such as "sm_80" or "gfx942".
+    target: str
+    kernels: Mapping[str, Kernel]
+    #: The bytes of each variable in global or constant memory.
+    variables: Mapping[str, NDArray[np.uint8]]
+
+    def kernel(self, name: str | None = None) -> Kernel:
+        """The kernel of that name, or else the only one."""
+        if name is None and len(self.kernels) == 1:
+            (name,) = self.kernels
+        if name is None or name not in self.kernels:
+            raise LaunchError(
+                f"name one of the module's kernels {list(self.kernels)}, not {name!r}"
+            )
+        return self.kernels[name]
 
 
 def _dimensions(name: str, shape: Shape) -> Dimensions:

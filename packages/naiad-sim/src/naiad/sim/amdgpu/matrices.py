@@ -138,12 +138,14 @@ def _element_type(t: Translator, name: str) -> str:
 
 
 def _mfma(
-    name: re.Match[str], t: Translator, type: Type, a: Value, b: Value, c: Value, *controls: int
+    spelling: str, t: Translator, type: Type, a: Value, b: Value, c: Value, *controls: int
 ) -> Registers:
+    name = _NAME.fullmatch(spelling)
+    assert name
     side, depth = int(name[2]), int(name[3])
     sums, left, right = (_element_type(t, each) for each in (name[1], name[4], name[5] or name[4]))
     # An instruction that is too small to fill the wave has several blocks.
-    is_old_bf16 = name[0].endswith("bf16")
+    is_old_bf16 = spelling.endswith("bf16")
     run = 1 if left in ("f32", "f64") else 2 if left == "tf32" or is_old_bf16 else 4
     blocks = max(64 * run // (side * depth), 1)
     sharing, shared, pattern = controls
@@ -158,9 +160,7 @@ def _mfma(
 
 for _names, _chips in _MFMA.items():
     for _name in _names.split():
-        intrinsic(f"amdgcn.mfma.{_name}", "T <- * * T # # #", _chips)(
-            partial(_mfma, _NAME.fullmatch(_name))  # type: ignore[arg-type]
-        )
+        intrinsic(f"amdgcn.mfma.{_name}", "T <- * * T # # #", _chips)(partial(_mfma, _name))
 
 
 def _scaled_place(side: int, bits: int, row: int, k: int) -> tuple[int, int]:

@@ -26,8 +26,7 @@ from naiad.sim.amdgpu.types import Invalid, aligned
 from naiad.sim.amdgpu.variables import place_variables, plain_name
 from naiad.sim.code import ZERO, form
 from naiad.sim.errors import LaunchError
-from naiad.sim.kernel import Kernel, Limits, Parameter
-from naiad.sim.ptx.module import Module
+from naiad.sim.kernel import Kernel, Limits, Module, Parameter
 
 MAX_GRID = (2**31 - 1, 65536, 65536)
 MAX_GRID_THREADS = 2**32 - 1

@@ -25,17 +25,14 @@ _FRACTION_BITS = {"f16": 10, "bf16": 7, "f32": 23, "f64": 52}
 _WORDS = {"true": 1, "false": 0, "null": 0, "zeroinitializer": 0}
 _WORDS |= {"undef": POISON, "poison": POISON}
 
+_WITH_ARGUMENTS = {"captures", "range", "nofpclass", "initializes", "elementtype"}
+_WITH_ARGUMENTS |= {"dereferenceable", "dereferenceable_or_null"}
 #: Promises and hints, which change no result of a correct program.
-FLAGS = frozenset(
-    "nuw nsw nusw exact disjoint nneg samesign inbounds fast nnan ninf nsz arcp contract afn"  # noqa: SIM905
-    " reassoc fastcc ccc inreg noundef nonnull noalias nocapture nofree readonly readnone writeonly"
-    " writable signext zeroext immarg returned dead_on_unwind dead_on_return align captures range"
-    " dereferenceable dereferenceable_or_null nofpclass initializes elementtype".split()
-)
-_WITH_ARGUMENTS = frozenset(
-    "captures range dereferenceable dereferenceable_or_null nofpclass initializes"  # noqa: SIM905
-    " elementtype".split()
-)
+_FLAGS = {"nuw", "nsw", "nusw", "exact", "disjoint", "nneg", "samesign", "inbounds"}
+_FLAGS |= {"fast", "nnan", "ninf", "nsz", "arcp", "contract", "afn", "reassoc", "fastcc", "ccc"}
+_FLAGS |= {"inreg", "noundef", "nonnull", "noalias", "nocapture", "nofree", "readonly", "readnone"}
+_FLAGS |= {"writeonly", "writable", "signext", "zeroext", "immarg", "returned", "align"}
+_FLAGS |= {"dead_on_unwind", "dead_on_return", *_WITH_ARGUMENTS}
 
 
 def unquote(token: str) -> bytes:
@@ -139,7 +136,7 @@ class Tokens:
                 return
 
     def skip_flags(self) -> None:
-        while (token := self._tokens[self._at]) in FLAGS:
+        while (token := self._tokens[self._at]) in _FLAGS:
             self._at += 1
             if token == "align":
                 self.integer()

@@ -27,8 +27,7 @@ Registers: TypeAlias = Sequence[Register]
 MAX_LOCAL_BYTES = 128 * 1024
 MAX_REGISTERS = 2**20
 MAX_CONSTANT_NESTING = 32
-_CONSTANT_EXPRESSIONS = ("getelementptr", "addrspacecast", "bitcast", "inttoptr", "ptrtoint")
-_CONSTANT_EXPRESSIONS += ("trunc",)  # type: ignore[assignment]
+_CONSTANT_CASTS = ("addrspacecast", "bitcast", "inttoptr", "ptrtoint", "trunc")
 _CONSTANT_ARITHMETIC = {"add": "add", "sub": "subtract", "xor": "xor"}
 _CLOSING = {"[": "]", "{": "}", "<": ">"}
 
@@ -191,7 +190,7 @@ class Translator(CodeBuilder):
             return _flatten(self.operand(tokens) for _ in tokens.items(")")) * type.registers
         if word in _CLOSING:
             return _flatten(self.operand(tokens) for _ in tokens.items(_CLOSING[tokens.take()]))
-        if word in _CONSTANT_EXPRESSIONS or word in _CONSTANT_ARITHMETIC:
+        if word == "getelementptr" or word in _CONSTANT_CASTS or word in _CONSTANT_ARITHMETIC:
             return self._expression(tokens)
         if type.element or not type.width:
             raise tokens.unexpected(f"a value of type `{type}`")

@@ -110,8 +110,15 @@ def _vector(text: str, length: int, element: Type | None) -> Type:
         raise Invalid(f"the simulator has no vector `{text}`")
     width = length * element.bits
     size = _power_of_two_bytes(width)
-    changes = {"registers": length, "size": size, "alignment": size, "width": width}
-    return replace(element, text=text, element=element, **changes)  # type: ignore[arg-type]
+    return replace(
+        element,
+        text=text,
+        element=element,
+        registers=length,
+        size=size,
+        alignment=size,
+        width=width,
+    )
 
 
 @lru_cache(maxsize=4096)

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from naiad.sim import _engine
-from naiad.sim.errors import LaunchError
 from naiad.sim.findings import MemoryRange
-from naiad.sim.kernel import Kernel, Limits
+from naiad.sim.kernel import Kernel, Limits, Module
 
 # Importing these registers their decoders.
 from naiad.sim.ptx import (  # noqa: F401
@@ -32,25 +30,6 @@ from naiad.sim.ptx.translator import Translator
 
 MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_VARIABLE_BYTES = 2**30
-
-
-@dataclass(frozen=True)
-class Module:
-    #: Such as "sm_80".
-    target: str
-    kernels: Mapping[str, Kernel]
-    #: The bytes of each `.global` and `.const` variable.
-    variables: Mapping[str, NDArray[np.uint8]]
-
-    def kernel(self, name: str | None = None) -> Kernel:
-        """The kernel of that name, or else the only one."""
-        if name is None and len(self.kernels) == 1:
-            (name,) = self.kernels
-        if name is None or name not in self.kernels:
-            raise LaunchError(
-                f"name one of the module's kernels {list(self.kernels)}, not {name!r}"
-            )
-        return self.kernels[name]
 
 
 def load_ptx(text: str, name: str = "<ptx>") -> Module:
