@@ -126,3 +126,7 @@ BACKENDS = {
 
 def is_gpu(launch):
     return getattr(launch, "func", None) in (simulate, run_on_copies)
+
+
+def may_be_amd(launch):
+    return is_gpu(launch) and not launch.args[0].startswith("sm_")

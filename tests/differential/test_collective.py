@@ -3,10 +3,11 @@ import math
 import numpy as np
 import pytest
 
+from naiad.gpu.passes.padding import padded
 from naiad.ir import Number, formats, ops
 from naiad.ir.types import bf16, f16, f32, f64, i1, i8, i16, i32, i64, u8
 
-from .backends import is_gpu
+from .backends import is_gpu, may_be_amd
 from .sheet import (
     INTEGERS,
     NUMBERS,
@@ -106,6 +107,9 @@ def test_dot(sheet, backend, types):
         # A GPU keeps the padded result in registers, which may be those of one warp.
         while is_gpu(backend) and math.prod(batch) * m * n > 1100:
             m, n = sorted((min(m, n), max(m, n) // 3))[:: sheet.pick([1, -1])]
+        # Matrix instructions read their padded operands whole, and AMD's LDS has 64 KiB.
+        while may_be_amd(backend) and math.prod(padded((*batch, k, max(m, n)))) > 1 << 13:
+            k //= 2
         a, b = maybe_transposed(types[0], batch, m, k), maybe_transposed(types[1], batch, k, n)
         shape = (*batch, m, n)
         acc = sheet.pick([operand(types[2], shape), sheet.constant(0, types[2], shape)])

@@ -128,6 +128,8 @@ class Isa(ABC):
     line_bytes: int = 128
     #: A dot's invariant operand that is larger stays out of shared memory, even if it then spills.
     most_resident_bytes: float = math.inf
+    #: The operands of a dot without a matrix instruction are taken in parts of at most this.
+    most_operand_bytes: int = 64 << 10
     staging: Staging | None = None
     #: Whether some accesses take a `Window`, and whether a small tensor's need no proven range.
     has_windows: bool = False

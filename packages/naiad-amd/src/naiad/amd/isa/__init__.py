@@ -59,6 +59,7 @@ class Amd(Isa):
 
     least_copy_bytes = 4
     registers = 256
+    most_operand_bytes = 32 << 10
     has_line_tables = True
     emitter = PermutingEmitter
 

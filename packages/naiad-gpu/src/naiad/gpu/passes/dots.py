@@ -19,7 +19,6 @@ _PIECES = {"tf32x3": (f32, 2), "bf16x3": (bf16, 2), "bf16x6": (bf16, 3)}
 _TF32_UNUSED_BITS = 13
 #: Above this, rounding to a narrower mantissa may overflow.
 _NEAR_OVERFLOW = 3.38e38
-_OPERAND_BYTES = 64 << 10
 
 
 def expand_dot(b: Builder, dot: ops.Dot, isa: Isa) -> Value | None:
@@ -46,20 +45,20 @@ def expand_dot(b: Builder, dot: ops.Dot, isa: Isa) -> Value | None:
         narrow = all(e is f16 or (e.is_float and e.bits == 8) for e in (left, right))
         left = right = f16 if narrow and exists(f16, f16) else total
     product = ops.Dot(b.cast(dot.a, left), b.cast(dot.b, right), acc)
-    return b.cast(b.emit(product) if exists(left, right) else _in_parts(b, product), result)
+    return b.cast(b.emit(product) if exists(left, right) else _in_parts(b, product, isa), result)
 
 
-def _in_parts(b: Builder, dot: ops.Dot) -> Value:
+def _in_parts(b: Builder, dot: ops.Dot, isa: Isa) -> Value:
     """Halve the inner axis until the operands, which have been widened, fit in shared memory."""
     *outer, depth = dot.a.shape
     size = sum(math.prod(padded(operand.shape)) for operand in (dot.a, dot.b))
-    if depth == 1 or size * dot.a.element.bytes <= _OPERAND_BYTES:
+    if depth == 1 or size * dot.a.element.bytes <= isa.most_operand_bytes:
         return b.emit(dot)
     half, total = padded((depth,))[0] // 2, dot.acc
     for start, length in ((0, half), (half, depth - half)):
         left = b.emit(ops.Slice(dot.a, len(outer), start, length))
         right = b.emit(ops.Slice(dot.b, len(outer) - 1, start, length))
-        total = _in_parts(b, ops.Dot(left, right, total))
+        total = _in_parts(b, ops.Dot(left, right, total), isa)
     return total
 
 

@@ -96,6 +96,9 @@ class _Pipeline:
         # Registers make up the last stage of the copies that pass through them.
         bypass = any(type(load) is gpu.Load and load.direct for load in loads)
         self.slots = stages if direct or bypass else stages - 1
+        if isa.staging:
+            # Such a copy ends within the trip that starts it, so more slots would hide nothing.
+            self.slots = min(self.slots, 2)
         self.distance = max(self.slots - 1, 1)
         self.delay = find_delay(loop, direct, isa, threads) if stages > 1 else None
         if self.delay:
