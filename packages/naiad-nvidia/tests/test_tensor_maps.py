@@ -63,11 +63,11 @@ def launch(machine):
     """Runs `add_box` with an allocator, which stays in a context of its own."""
     x = machine.array(VALUES, np.float32, H100)
 
-    def launch(allocator, height=12, pitch=40):
+    def launch(allocator, height=12, pitch=40, **options):
         out, context = machine.array(np.zeros((16, 32)), np.float32, H100), contextvars.Context()
         if allocator:
             context.run(naiad.set_allocator, allocator)
-        context.run(add_box[(2, 2)], x, out, height, pitch)
+        context.run(add_box[(2, 2)], x, out, height, pitch, **options)
         return out.read()
 
     return launch
@@ -116,6 +116,13 @@ def test_the_allocator_runs_with_the_kernels_gpu_current(machine, launch, start_
     launch(allocate)
     machine.call("cuStreamSynchronize", stream)
     assert (seen, state.device) == ([(H100, stream)], 0)
+
+
+def test_only_a_kernel_without_scratch_memory_overlaps_the_previous_one(machine, launch):
+    x, out = (machine.array(each, np.float32, H100) for each in (VALUES, np.zeros(512)))
+    read_box[(1,)](TensorDescriptor(x, [12, 40], [40, 1], [16, 32]), out, launch_pdl=True)
+    launch(lambda size, *_: machine.array(np.zeros(size), np.int8, H100), launch_pdl=True)
+    assert [each.overlaps for each in machine.launches] == [1, 0]
 
 
 def test_c_makes_the_same_maps_and_its_own_scratch_memory(machine, tmp_path):

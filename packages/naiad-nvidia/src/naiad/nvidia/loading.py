@@ -26,8 +26,12 @@ _FIRST_WITH_DEPENDENT_LAUNCH = 90
 
 
 def overlaps_previous(metadata: Mapping[str, Any]) -> bool:
-    """Code for an earlier chip leaves out the waits that an overlapping launch relies on."""
-    return bool(metadata["launch_pdl"] and metadata["capability"] >= _FIRST_WITH_DEPENDENT_LAUNCH)
+    """Code for an earlier chip leaves out the waits that an overlapping launch relies on.
+
+    Scratch memory is written before any wait, and the previous kernel may still be using it.
+    """
+    has_waits = metadata["capability"] >= _FIRST_WITH_DEPENDENT_LAUNCH
+    return bool(metadata["launch_pdl"] and has_waits and not metadata.get("global_scratch_size"))
 
 
 def _resident_programs(devices: Devices, device: int, kernel: int, *needs: int) -> int:
