@@ -88,7 +88,7 @@ def _speeds(outcomes: list[Outcome], simulated: bool) -> str:
         rows.append([*cells, "; ".join(verdicts) or "-"])
     if not rows:
         return ""
-    note = "Median µs, and naiad's speed over the rival's. PyTorch's matmul is cuBLAS."
+    note = "Median µs, and naiad's speed over the rival's. PyTorch's matmul is the vendor's."
     if simulated:
         note = "These are the simulator's times, which say nothing about a GPU."
     return f"{_table(['Work', 'naiad', 'Triton', 'PyTorch', 'Target'], rows)}\n\n{note}"
