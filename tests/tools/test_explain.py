@@ -1,6 +1,8 @@
 """`naiad explain` says under each line what the compiled code does."""
 
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -117,3 +119,11 @@ def test_a_launched_kernel_is_explained_though_it_is_cached():
     assert lines[0].endswith(":2 | tl.atomic_add(p + tl.arange(0, 96), 1)")
     assert lines[1].endswith("because it is atomic")
     assert lines[2].endswith("fast paths missed: 1")
+
+
+def test_a_file_from_windows_that_imports_triton(tmp_path):
+    text = "import triton, triton.language as tl\n@triton.jit\ndef größe(p):\n\ttl.store(p + tl.arange(0, 8), 1)"
+    (tmp_path / "k.py").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    command = [sys.executable, "-m", "naiad", "explain", "k.py:größe", "-t", "cpu", "-s", "*fp32"]
+    lines = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()
+    assert lines[:2] == ["k.py:4 | tl.store(p + tl.arange(0, 8), 1)", "    store f32[8]: in place"]

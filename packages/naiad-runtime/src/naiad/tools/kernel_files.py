@@ -10,6 +10,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import reduce
+from importlib.util import decode_source
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ from naiad.runtime.mangling import mangle_type
 from naiad.tools import plugins
 from naiad.tools.plugins import ToolError
 
-_IMPORTS_TRITON = re.compile(rb"^\s*(?:import|from)\s+triton\b", re.MULTILINE)
+_IMPORTS_TRITON = re.compile(r"^\s*(?:import|from)\s+triton\b", re.MULTILINE)
 
 
 def _innermost(value: Any) -> tuple[Any, list[Config]]:
@@ -40,7 +41,7 @@ def _innermost(value: Any) -> tuple[Any, list[Config]]:
 def load_kernel(path: str | Path, name: str) -> tuple[KernelFunction, list[Config]]:
     """Run a file, which may import its neighbours. Gives a kernel and its configurations."""
     file = Path(path).resolve()
-    if _IMPORTS_TRITON.search(file.read_bytes()):
+    if _IMPORTS_TRITON.search(decode_source(file.read_bytes())):
         plugins.load("alias", f"compiling {file.name}, which imports triton,")()
     folder = str(file.parent)
     sys.path.insert(0, folder)
