@@ -32,7 +32,5 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      - if: matrix.session == 'cluster'
-        run: sudo apt-get update && sudo apt-get install --yes redis-server
-      - run: pip install nox
-      - run: nox --error-on-missing-interpreters --session ${{ matrix.session }}
+      # It installs the system packages that the tests need, and then calls nox.
+      - run: sudo env "PATH=$PATH" .ci/run --error-on-missing-interpreters --session ${{ matrix.session }}
