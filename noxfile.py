@@ -109,8 +109,10 @@ def upstream(session: nox.Session) -> None:
 def packaging(session: nox.Session) -> None:
     """Build every distribution, and install and try each set of them in a clean environment."""
     session.install(*requirements("packaging"))
-    tests = "tests/packaging" if session.python == PYTHONS[0] else "tests/packaging/test_matrix.py"
-    session.run("pytest", tests, "-m", "packaging", *session.posargs)
+    tests = ["tests/packaging/test_matrix.py"]
+    if session.python == PYTHONS[0]:
+        tests.append("tests/packaging/test_installing.py")
+    session.run("pytest", *tests, "-m", "packaging", *session.posargs)
 
 
 @nox.session
