@@ -69,6 +69,10 @@ def bytes_of(a, b, indices):
     return int.from_bytes(picked, "little")
 
 
+def nth_one(bits, positions, n):
+    return [*(position for position in positions if bits >> position & 1), *[-1] * n][n - 1]
+
+
 def field(a, position, length, extend):
     bits = [a >> min(position + index, 31) & 1 for index in range(length)]
     bits = [bit if extend or position + index < 32 else 0 for index, bit in enumerate(bits)]
@@ -93,6 +97,10 @@ WORD_CASES = {
     "bfind.u32 d, a": lambda a, b, c: a.bit_length() - 1,
     "bfind.s32 d, a": lambda a, b, c: min(a, a ^ 2**32 - 1).bit_length() - 1,
     "bfind.shiftamt.u32 d, a": lambda a, b, c: 32 - a.bit_length() if a else -1,
+    "fns.b32 d, c, 9, 3": lambda a, b, c: nth_one(c, range(9, 32), 3),
+    "fns.b32 d, a, 31, 1": lambda a, b, c: nth_one(a, [31], 1),
+    "fns.b32 d, c, 5, -2": lambda a, b, c: nth_one(c, range(5, -1, -1), 2),
+    "fns.b32 d, c, 4, 0": lambda a, b, c: nth_one(c, [4], 1),
     "bfe.u32 d, c, a, b": lambda a, b, c: field(c, a % 256, b % 256, False),
     "bfe.s32 d, c, a, b": lambda a, b, c: field(c, a % 256, b % 256, True),
     "bfi.b32 d, c, 0, a, b": lambda a, b, c: c % 2 ** (b % 256) << a % 256,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from naiad.sim.code import EQUAL, ZERO, Register
+from naiad.sim.code import EQUAL, LESS, ZERO, Register
 from naiad.sim.ptx.statement import BITS, INTEGERS, SIGNED, Statement, decodes, width
 from naiad.sim.ptx.translator import Translator
 
@@ -152,6 +152,34 @@ def find_leading_bit(t: Translator, s: Statement) -> None:
         found = t.compute("subtract", "u32", last, found)
     absent = t.compute("compare", type, value, ZERO, relation=EQUAL)
     t.compute("select", "u32", t.constant(-1), found, absent, into=result)
+
+
+@decodes("fns")
+def find_nth_bit(t: Translator, s: Statement) -> None:
+    """Bisect for the position of the bit that has a given number of ones below it."""
+    s.type(("b32",))
+    result, mask, base, offset = _operands(t, s, 3)
+    one, absent = t.constant(1), t.constant(-1)
+
+    def ones_below(position: Register) -> Register:
+        return t.compute(
+            "count_ones", "u32", t.compute("extract_field", "u32", mask, ZERO, position)
+        )
+
+    def if_less(type: str, a: Register, b: Register, yes: Register, no: Register) -> Register:
+        return t.compute("select", "u32", yes, no, t.compute("compare", type, a, b, relation=LESS))
+
+    before, through = ones_below(base), ones_below(t.compute("add", "u32", base, one))
+    upwards = t.compute("add", "u32", before, t.compute("subtract", "u32", offset, one))
+    rank = if_less("u32", before, through, before, absent)
+    rank = if_less("s32", ZERO, offset, upwards, rank)
+    rank = if_less("s32", offset, ZERO, t.compute("add", "u32", through, offset), rank)
+    position = ZERO
+    for step in (16, 8, 4, 2, 1):
+        further = t.compute("add", "u32", position, t.constant(step))
+        position = if_less("u32", rank, ones_below(further), position, further)
+    exists = t.compute("compare", "u32", rank, t.compute("count_ones", "u32", mask), relation=LESS)
+    t.compute("select", "u32", position, absent, exists, into=result)
 
 
 def _bit_count(t: Translator, count: Register, mode: str) -> Register:
