@@ -117,7 +117,7 @@ class Multiplier:
         m, n = (1 << (size - 1).bit_length() for size in dot.acc.shape[-2:])
         if min(m, n) < 32 or dot.acc.element is f64:
             return 16
-        if layout := dot.acc.type.layout:
+        if dot.results and (layout := dot.result.type.layout):
             # The scheduled form may have been edited, or be lowered with other options.
             return 32 if layout[0][4] == 16 * n else 16
         tiles = dot.acc.type.size // (32 * (n if self._by_rows else 32))
