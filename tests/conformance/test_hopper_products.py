@@ -68,6 +68,7 @@ def test_loops_of_any_length_with_ragged_edges(way, stages, outer):
     uses_tma = way in ("descriptor", "made in the kernel") or (way != "copies" and stages > 1)
     assert ("cp.async.bulk.tensor" in kernel.asm["ptx"]) == uses_tma
     assert ("setmaxnreg" in kernel.asm["ptx"]) == (uses_tma and outer == "roles")
+    assert "stmatrix" in kernel.asm["ptx"]
     assert bool(kernel.metadata.global_scratch_size) == (way == "made in the kernel")
     assert ("wgmma.wait_group.sync.aligned 1" in kernel.asm["ptx"]) == (stages > 1)
 

@@ -109,7 +109,7 @@ class _Boxer:
             section: Section | None = marked_section(tests, op, mark)
         else:
             assert type(op) is gpu.Load
-            section = found_section(tests, op, self.function, self.in_loops[op].index)
+            section = found_section(tests, op, self.function, self.in_loops[op])
         if not section or len(section.axes) > self.unit.most_axes:
             return _refuse(op, "the pointers and the mask are no box of an array of known sizes")
         nan = _nan_flag(b, op.other) if type(op) is gpu.Load and op.other else None
@@ -153,6 +153,8 @@ class _Boxer:
         numbers = [value for axis in section.axes for value in (axis.size, axis.stride)]
         products = [monomial_of(value, function) for value in [*numbers, *filter(None, [nan])]]
         if not all(products) or not origins or len(origins) > 1:
+            return False
+        if any(product and product.coefficient < 0 for product in products):
             return False
         (root,) = origins
         is_moved = section.base is not root or constant_of(section.shift) != 0

@@ -15,6 +15,7 @@ then gives that work to warps that do nothing else.
 from __future__ import annotations
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -111,22 +112,25 @@ class _Pipeline:
             self.first_dot = dots[0]
         self.streams: list[Stream] = []
         self.supplies: list[_Supply] = []
+        late = self.delay.load if self.delay else None
         for lag in (0, 1):
-            late = self.delay and self.delay.load
-            members = [op for op in (*loads, *supplied) if (op is late) == lag]
+            members = [op for op in loads if (op is late) == lag]
             if copied := [op for op in members if type(op) is gpu.Load]:
                 tiles = (load.result for load in copied)
                 rings = [
                     self.setup.emit(gpu.Allocate(self.slots, t.element, t.shape)) for t in tiles
                 ]
                 self.streams.append(Stream(loop, copied, lag, rings))
-            boxes = [op for op in members if type(op) is async_ops.BoxLoad]
-            if own := [op for op in boxes if op not in supplied]:
+            if own := [op for op in members if type(op) is async_ops.BoxLoad]:
                 channel, rings = open_channel(self.setup, own, self.slots)
                 self.streams.append(Stream(loop, own, lag, rings, channel))
-            if theirs := [op for op in boxes if op in supplied]:
-                channel, rings = supplier.channel_for(theirs, stages, lag)
-                self.supplies.append(_Supply(theirs, lag, rings, channel))
+        # Tiles that are last used together are handed back together.
+        together: dict[int, list[async_ops.BoxLoad]] = defaultdict(list)
+        for load in supplied:
+            together[-1 if load is late else after_last_use(loop.body, [load.result])].append(load)
+        for number, theirs in enumerate(together.values()):
+            channel, rings = supplier.channel_for(theirs, stages, number)
+            self.supplies.append(_Supply(theirs, int(late in theirs), rings, channel))
         self.copied = [stream for stream in self.streams if not stream.channel]
         self.received: list[Stream | _Supply] = [s for s in self.streams if s.channel]
         self.received += self.supplies
@@ -228,13 +232,15 @@ class _Pipeline:
             free.location = self.loop.location
             body.ops.insert(after_last_use(body, free.views), free)
         tail.append(gpu.Release(tuple(view_of.values())))
+        earliest = 0  # A release before the refill would cost a barrier, though of another slot.
         if self.first_dot:
             late = [op for op in body.ops if type(op) is async_ops.OptionalDot]
             after = body.ops.index(late[0] if late else self.first_dot) + 1
             body.ops[after:after] = refill.region.ops
+            earliest = after + len(refill.region.ops)
         else:
             (head if self.slots > 1 else tail).region.ops += refill.region.ops
-        end = after_last_use(body, view_of.values())
+        end = max(after_last_use(body, view_of.values()), earliest)
         body.ops = [*head.region.ops, *body.ops[:end], *tail.region.ops, *body.ops[end:]]
 
     def finish(self, b: Builder, results: list[Value], trips: Value, slot: Value) -> None:

@@ -45,7 +45,19 @@ def consumer_warps(function: Function, isa: Isa, num_warps: int) -> int:
     threads = Threads(log2(isa.warp_size), log2(num_warps))
     products = [product_for(op, isa, threads) for op in _marked(function) if type(op) is ops.Dot]
     are_tall = all(isinstance(each, GroupProduct) and each.m > each.rows for each in products)
-    return 2 * num_warps if products and are_tall else num_warps
+    return (
+        2 * num_warps if products and are_tall and not _counts_threads(function, isa) else num_warps
+    )
+
+
+def _counts_threads(function: Function, isa: Isa) -> bool:
+    """Whether some op relies on the program having just the warps that were asked for."""
+    assert isa.roles
+    return any(
+        isinstance(op, logs.Space | logs.Write)
+        or (type(op) is ops.InlineAsm and not isa.roles.tolerates(op))
+        for op in function.body.walk()
+    )
 
 
 class Supplier:
@@ -70,17 +82,12 @@ class Supplier:
             loads = [op for op in loop.body.ops if type(op) is async_ops.BoxLoad]
             if is_innermost and loads:
                 found[loop] = loads
-        if not found:
+        if not found or _counts_threads(function, isa):
             return
         owners, everything = _owners(function.body), list(function.body.walk())
         supplied = [load for loads in found.values() for load in loads]
         loops = list(found)
         first, last = (_outermost(loop, owners) for loop in (loops[0], loops[-1]))
-        assert isa.roles
-        if any(type(op) is ops.InlineAsm and not isa.roles.tolerates(op) for op in everything):
-            return
-        if any(type(op) is logs.Space or type(op) is logs.Write for op in everything):
-            return
         stretch = function.body.ops[
             function.body.ops.index(first) : function.body.ops.index(last) + 1
         ]
@@ -92,10 +99,10 @@ class Supplier:
             self.loads, self.first, self.meeting.location = found, first, first.location
 
     def channel_for(
-        self, loads: Sequence[async_ops.BoxLoad], slots: int, lag: int
+        self, loads: Sequence[async_ops.BoxLoad], slots: int, number: int
     ) -> tuple[Value, list[Value]]:
-        """Loops that follow each other share a channel for the same kinds of tile."""
-        key = slots, lag, *((load.result.type, load.axes[0]) for load in loads)
+        """Loops that follow each other share their channels of one number and kind."""
+        key = slots, number, *((load.result.type, load.axes[0]) for load in loads)
         if key not in self._channels:
             self._channels[key] = open_channel(self.setup, loads, slots, supplied=True)
         return self._channels[key]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from naiad.gpu import ops as gpu
 from naiad.gpu.passes.building import against, like, with_number
 from naiad.gpu.passes.sampling import sample
-from naiad.gpu.passes.sums import regrouped, sources
+from naiad.gpu.passes.sums import is_polynomial, regrouped, sources
 from naiad.gpu.recipes import monomial_of
 from naiad.ir import Builder, Function, Number, Value, ops
 from naiad.ir.addresses import Patterns, View, find_box
@@ -86,8 +86,10 @@ def _innermost_first(axes: range | list[int], inner: int) -> list[int]:
     return [inner, *(axis for axis in reversed(axes) if axis != inner)]
 
 
-def found_section(tests: Tests, load: gpu.Load, function: Function, index: Value) -> Section | None:
-    """The section of a computable load in the loop over `index`.
+def found_section(
+    tests: Tests, load: gpu.Load, function: Function, loop: ops.For
+) -> Section | None:
+    """The section of a computable load in `loop`.
 
     A mask that wraps or clamps indices is no section at the edge, where ordinary inputs get to.
     """
@@ -100,6 +102,9 @@ def found_section(tests: Tests, load: gpu.Load, function: Function, index: Value
     if len(limits) < len(bounds) or not all(type(guard) is Within for guard in box.guards):
         return None
     section = Section(_at_corner(b, View.of(load.pointer)), b.constant(0, i64))
+    moving = sources(section.base, is_polynomial)
+    if not moving.isdisjoint(loop.body.arguments):
+        moving.update(loop.body.arguments)
     section.conditions += (_at_corner(b, condition) for condition in box.conditions)
     for axis in _innermost_first(long_axes(shape), load.axis):
         stride = _evaluated(b, box.strides.get(axis, ()))
@@ -107,7 +112,7 @@ def found_section(tests: Tests, load: gpu.Load, function: Function, index: Value
         if limit := limits.get(axis):
             ends = (b.cast(_at_corner(b, end), i64) for end in (limit.greater, limit.lesser))
             live = with_number(b, "add", b.binary("sub", *ends), limit.slack)
-            found = _size_behind(b, live, function, sources(section.base) | {index})
+            found = _size_behind(b, live, function, moving)
             if found is None:
                 return None
             size, start = found, regrouped(b, b.binary("sub", found, live), ())
@@ -161,7 +166,7 @@ def _size_behind(b: Builder, live: Value, function: Function, moving: set[Value]
             constant += sign * int(term.producer.value)
         elif sign > 0:
             sizes.append(term)
-        elif not sources(term) <= moving:
+        elif not sources(term, is_polynomial) <= moving:
             return None
     if not sizes:
         return b.constant(constant, i64) if constant > 0 else None

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from functools import partial, reduce
 
-from naiad.ir import Builder, Pointer, Value, ops
+from naiad.ir import Builder, Op, Pointer, Value, ops
 from naiad.ir.types import i1, i64
 
 _DEEPEST = 12
@@ -15,13 +15,13 @@ _DEEPEST = 12
 _Sum = Counter[tuple[Value, ...]]
 
 
-def sources(value: Value) -> set[Value]:
-    """The values at which arithmetic ends, on the way back from `value`."""
+def sources(value: Value, passes: Callable[[Op], bool]) -> set[Value]:
+    """The values at which the way back from `value` ends, if it only `passes` some ops."""
     seen, pending, found = set(), [value], set()
     while pending:
         if (value := pending.pop()) not in seen:
             seen.add(value)
-            if isinstance(value.producer, ops.Elementwise | ops.Constant):
+            if value.producer and (type(value.producer) is ops.Constant or passes(value.producer)):
                 pending += value.producer.operands
             else:
                 found.add(value)
@@ -29,7 +29,13 @@ def sources(value: Value) -> set[Value]:
 
 
 def _changes(values: Iterable[Value], changing: Container[Value]) -> bool:
-    return any(source in changing for value in values for source in sources(value))
+    found = (sources(value, lambda op: isinstance(op, ops.Elementwise)) for value in values)
+    return any(source in changing for each in found for source in each)
+
+
+def is_polynomial(op: Op) -> bool:
+    is_ring = type(op) is ops.Binary and op.kind in ("add", "sub", "mul")
+    return is_ring or isinstance(op, ops.Cast | ops.AddPointer)
 
 
 def all_of(b: Builder, conditions: Iterable[Value], changing: Container[Value] = ()) -> Value:

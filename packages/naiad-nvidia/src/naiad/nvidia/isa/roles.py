@@ -27,7 +27,7 @@ class WarpGroups(Roles):
         return consumer_warps >= self.producer_warps and threads <= MAX_THREADS
 
     def tolerates(self, op: ops.InlineAsm) -> bool:
-        return "bar" not in op.text and "ntid" not in op.text
+        return "bar" not in op.text and "tid" not in op.text
 
     def enter(self, e: WordEmitter, consumer_warps: int, produces: bool) -> None:
         limit = _REGISTER_FILE // ((consumer_warps + self.producer_warps) * WARP_SIZE)
