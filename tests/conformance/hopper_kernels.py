@@ -2,6 +2,7 @@
 
 import naiad
 import naiad.language as tl
+from naiad.ir import parse_function, verify
 from naiad.nvidia import ptxas
 from naiad.nvidia.architectures import architecture_of
 
@@ -16,10 +17,11 @@ def options_for(way):
 
 
 def run(kernel, grid, *arguments, **options):
-    """Launch, and check that `ptxas` has neither serialised `wgmma` nor ignored `setmaxnreg`."""
+    """Launch, and check the schedule's text, and that `ptxas` has honoured the asynchrony."""
     compiled = kernel[grid](*arguments, **options)
     if (ptx := compiled.asm["ptx"]) not in _assembled and "wgmma" in ptx:
         assert "Potential Performance Loss" not in ptxas.assemble(ptx, architecture_of(90)).log
+        verify(parse_function(compiled.asm["ttgir"]))
         _assembled.add(ptx)
     return compiled
 

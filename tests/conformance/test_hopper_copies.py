@@ -243,3 +243,36 @@ def test_tiles_of_pointers_mean_what_they_say(hidden, origin, first, pitch, heig
         wanted += torch.where(rows < height, storage[offsets.clamp(0, len(storage) - 1)], 0)
     assert torch.equal(out, wanted)
     assert LOADS in kernel.asm["ptx"]
+
+
+@naiad.jit(do_not_specialize=["first", "height"])
+def sum_of_edge_tiles(x, identity, out, first, height, CLAMPS: tl.constexpr):
+    rows, columns = first + tl.arange(0, 64), tl.arange(0, 32)[None, :]
+    rows = tl.where(rows < height, rows, 0) if CLAMPS else rows % height
+    square = tl.load(identity + tl.arange(0, 32)[:, None] * 32 + columns)
+    total = tl.zeros((64, 32), tl.float32)
+    for start in range(0, 96, 32):
+        total = tl.dot(tl.load(x + rows[:, None] * 96 + columns + start), square, total)
+    tl.store(out + tl.arange(0, 64)[:, None] * 32 + columns, total)
+
+
+@pytest.mark.parametrize("clamps", [False, True], ids=["wrapped", "clamped"])
+def test_tiles_that_reach_an_edge_take_another_loop(clamps):
+    x, out = numbered(200, 96, dtype=torch.half), torch.empty(64, 32)
+    for first, height in [
+        (0, 64),
+        (6, 70),
+        (7, 70),
+        (69, 70),
+        (72, 70),
+        (0, 5),
+        (-3, 70),
+        (-80, 90),
+    ]:
+        kernel = run(
+            sum_of_edge_tiles, (1,), x[100:], torch.eye(32).half(), out, first, height, clamps
+        )
+        rows = first + torch.arange(64)
+        rows = rows.where(rows < height, 0) if clamps else rows.fmod(height)
+        assert torch.equal(out, x[100 + rows].float().view(64, 3, 32).sum(1))
+    assert LOADS in kernel.asm["ptx"] and "cp.async.cg" in kernel.asm["ptx"]

@@ -1,6 +1,7 @@
 """Products on sm_90, through every way of loading tiles and of overlapping their loops."""
 
 import itertools
+import re
 
 import pytest
 import torch
@@ -152,7 +153,18 @@ def test_attention(way, stages, roles, dtype):
         out, options = torch.empty_like(q), {"num_stages": stages, **options_for(way)}
         kernel = run(attention, (2, 2), q, k, v, out, 70, keys, 32, 64, 32, way, roles, **options)
         exact = (q.double() @ k.double().mT * 0.6931471805599453).softmax(-1) @ v.double()
-        tolerance = 2**-5 if dtype == torch.bfloat16 else 2**-8 if dtype == torch.half else 2**-5
+        # tf32 truncates the operands of both products.
+        tolerance = 2**-8 if dtype == torch.half else 2**-5
         torch.testing.assert_close(out.double(), exact, rtol=0, atol=tolerance)
     is_overlapped = "wgmma.wait_group.sync.aligned 1" in kernel.asm["ptx"]
     assert is_overlapped or stages == 1 or dtype == torch.float
+
+
+@pytest.mark.parametrize("roles", [False, True])
+def test_the_softmax_runs_between_the_waits_for_its_scores_and_for_the_older_product(roles):
+    q, k, v, out = torch.randn(4, 1, 128, 64).half()
+    kernel = run(attention, (1, 1), q, k, v, out, 128, 128, 64, 128, 64, "descriptor", roles)
+    between = re.findall(r"gsb0, 0x1 ?;(.*?)gsb0, 0x0 ?;", kernel.asm["sass"], re.DOTALL)
+    scores_of_a_thread = 128 * 64 // (256 if roles else 128)
+    assert len(between) == 2
+    assert all(part.count("MUFU.EX2") >= scores_of_a_thread for part in between)

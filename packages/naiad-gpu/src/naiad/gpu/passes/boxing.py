@@ -29,19 +29,31 @@ from naiad.gpu.passes.building import (
     used_values,
     with_number,
 )
+from naiad.gpu.passes.guards import steady_guards, take_fast_path
 from naiad.gpu.passes.run_ahead import loads_of_group_dots, stages_of
 from naiad.gpu.passes.sampling import is_computable, sample
-from naiad.gpu.passes.sections import Axis, Section, Tests, found_section, marked_section
+from naiad.gpu.passes.sections import (
+    Axis,
+    Section,
+    Tests,
+    box_of_load,
+    edge_tests,
+    edge_tiles,
+    found_section,
+    marked_section,
+    plain_pointer,
+)
 from naiad.gpu.passes.storing import order_stores
 from naiad.gpu.passes.sums import all_of, regrouped
 from naiad.gpu.recipes import monomial_of
-from naiad.ir import Builder, Element, Function, Op, Type, Value, new_region, ops
+from naiad.ir import Builder, Element, Function, Op, Region, Type, Value, new_region, ops
 from naiad.ir.addresses import Patterns, uniform_scalar
+from naiad.ir.cloning import clone_op
 from naiad.ir.origins import pointer_origins
 from naiad.ir.passes import eliminate_common_ops, eliminate_dead_code, hoist_invariants
 from naiad.ir.passes.constants import constant_of
 from naiad.ir.passes.rules import SimplifyingBuilder
-from naiad.ir.remarks import describe, remark
+from naiad.ir.remarks import describe, listening, remark
 from naiad.ir.rewriting import rewrite
 from naiad.ir.types import bf16, f16, f32, f64, i1, i32, i64, u8
 
@@ -66,7 +78,9 @@ def use_bulk_copies(function: Function, isa: Isa, threads: Threads, num_stages: 
         if type(op) is ops.For and isa.bulk_copies.takes_pointers and stages_of(op, num_stages) > 1:
             in_loops.update(dict.fromkeys(loads_of_group_dots(op, isa, threads), op))
     if marks or in_loops:
+        hoist_invariants(function)
         boxer = _Boxer(function, isa, marks, in_loops)
+        rewrite(function.body, boxer.avoid_edges)
         rewrite(function.body, boxer.rule)
         function.body.ops[1:1] = boxer.top.region.ops
         for step in (hoist_invariants, eliminate_common_ops, eliminate_dead_code, order_stores):
@@ -90,8 +104,47 @@ class _Boxer:
         loops = (op for op in function.body.walk() if isinstance(op, ops.For | ops.While))
         innermost = (op for op in loops if not any(type(x) is ops.For for x in op.body.walk()))
         self.changing = {value for loop in innermost for value in defined_values(loop.body)}
+        asking = (op for op in function.body.walk() if type(op) is ops.For)
+        outer = [op for op in asking if op.flatten or op.warp_specialize]
+        self.continued = {*outer, *(op for loop in outer for op in loop.body.walk())}
         self.top = Builder(new_region(), function.location)
         self.stagings: dict[tuple[Value, ...], Value] = {}
+
+    def avoid_edges(self, loop: Op, builder: Builder) -> Sequence[Value] | None:
+        """Compile a loop twice if its indices wrap or are clamped, for the programs in which they do."""
+        loads = [op for op, home in self.in_loops.items() if home is loop and op not in self.marks]
+        found = {op: box_of_load(op) for op in loads if type(op) is gpu.Load}
+        boxes = {op: box for op, box in found.items() if box and edge_tiles(box)}
+        if not boxes or type(loop) is not ops.For:
+            return None
+        tiles = [tile for box in boxes.values() for tile in edge_tiles(box)]
+        is_steady = defined_values(loop.body).isdisjoint(tiles)
+        # Both kinds of loop would need rings at once, since loads there start ahead of the branch.
+        if not is_steady or loop in self.continued or not all(map(self.would_box, boxes)):
+            for op in boxes:
+                _refuse(op, "its indices wrap around or are clamped")
+                del self.in_loops[op]
+            return None
+        b = SimplifyingBuilder(builder.region, builder.location)
+        tests = Tests(b, self.patterns)
+        inside = [x for op, box in boxes.items() for x in edge_tests(tests, box, op.pointer.shape)]
+        results, at_edge = loop.results, clone_op(loop, {})
+        stays = all_of(b, inside)
+        if guards := steady_guards(loop):
+            # The boxes' slow path can serve as that of these guards, and save a third loop.
+            stays = b.binary("or", stays, with_number(b, "xor", all_of(b, guards), 1))
+            rewrite(at_edge.regions[0], take_fast_path)
+        loop.results = tuple(Value(value.type, loop) for value in results)
+        arms = (Region([], [each], each.results) for each in (loop, at_edge))
+        builder.append(branch := ops.If(stays, *arms))
+        branch.results = results
+        for value in results:
+            value.producer = branch
+        return results
+
+    def would_box(self, load: Op) -> bool:
+        with listening():
+            return self.rule(load, Builder(Region())) is not None
 
     def rule(self, op: Op, builder: Builder) -> Sequence[Value] | None:
         """What this builds in vain is dead code."""
@@ -124,9 +177,9 @@ class _Boxer:
         return self.build(tests, op, section, nan, staging)
 
     def objection(self, op: gpu.Spread, described: bool) -> str:
-        tile, size = op.pointer, op.element_bytes
-        if not all(map(is_computable, filter(None, (tile, op.mask)))) or op.guarded:
-            return "its indices are loaded, or wrap around"
+        tile, size = plain_pointer(op), op.element_bytes
+        if not all(map(is_computable, filter(None, (tile, op.mask)))):
+            return "its indices are loaded"
         # Only a descriptor promises alignment. Without it, others are better off as they are.
         row = tile.shape[-1] if described else op.vector
         if row * size < VECTOR_BYTES or tile.type.size * size < self.unit.shared_alignment:
@@ -207,7 +260,7 @@ class _Boxer:
         with b.inside(new_region([Type(i32)])) as slowly:
             coordinates = unravel(b, slowly.arguments[0], tile.shape)
             alone = {"axis": 0, "nearby": 1, "contiguous": 1, "vector": 1}
-            single = remade(op, type(op), **alone)
+            single = remade(op, type(op), pointer=plain_pointer(op), guarded=False, **alone)
             if isinstance(single, gpu.Store | gpu.AtomicUpdate):
                 single.value = Value(Type(tile.element))
                 slowly.arguments.append(single.value)

@@ -33,7 +33,7 @@ def branch_on_guards(function: Function, threads: Threads) -> None:
         if not guards:
             return None
         arms = []
-        for rule in (_fast, rare):
+        for rule in (take_fast_path, rare):
             copy = clone_op(op, {})
             if type(copy) is ops.For and rule is rare:
                 copy.hoist = False
@@ -42,7 +42,7 @@ def branch_on_guards(function: Function, threads: Threads) -> None:
         return b.append(ops.If(reduce(partial(b.binary, "and"), guards), *arms))
 
     if any(map(_choice, function.body.walk())):
-        rewrite(function.body, lambda op, b: branch(op, b, _steady_guards(op)))
+        rewrite(function.body, lambda op, b: branch(op, b, steady_guards(op)))
         rewrite(function.body, lambda op, b: branch(op, b, _guards([op])))
 
 
@@ -57,7 +57,7 @@ def _guards(members: Sequence[Op]) -> list[Value]:
     return list(dict.fromkeys(op.source for op in repeats if type(op) is ops.Broadcast))
 
 
-def _steady_guards(loop: Op) -> list[Value]:
+def steady_guards(loop: Op) -> list[Value]:
     if type(loop) is not ops.For:
         return []
     inside = list(loop.body.walk())
@@ -65,7 +65,7 @@ def _steady_guards(loop: Op) -> list[Value]:
     return guards if is_innermost and defined_values(loop.body).isdisjoint(guards) else []
 
 
-def _fast(op: Op, b: Builder) -> Sequence[Value] | None:
+def take_fast_path(op: Op, b: Builder) -> Sequence[Value] | None:
     if not (choice := _choice(op)):
         return None
     return b.append(remade(op, type(op), pointer=choice.if_true, guarded=False))

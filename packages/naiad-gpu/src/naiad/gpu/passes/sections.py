@@ -15,10 +15,10 @@ from naiad.gpu.passes.building import against, like, with_number
 from naiad.gpu.passes.sampling import sample
 from naiad.gpu.passes.sums import is_polynomial, regrouped, sources
 from naiad.gpu.recipes import monomial_of
-from naiad.ir import Builder, Function, Number, Value, ops
+from naiad.ir import Builder, Function, Number, Shape, Value, ops
 from naiad.ir.addresses import Patterns, View, find_box
-from naiad.ir.addresses.boxes import LARGEST_STRIDE, Limit, Within
-from naiad.ir.addresses.strides import Stride, constant_of
+from naiad.ir.addresses.boxes import LARGEST_STRIDE, Box, Everywhere, Limit, OneQuotient, Within
+from naiad.ir.addresses.strides import Stride, Strides, constant_of
 from naiad.ir.addresses.views import long_axes
 from naiad.ir.types import i32, i64, u64
 
@@ -86,22 +86,64 @@ def _innermost_first(axes: range | list[int], inner: int) -> list[int]:
     return [inner, *(axis for axis in reversed(axes) if axis != inner)]
 
 
+def plain_pointer(access: gpu.Spread) -> Value:
+    """The pointers as they were written, without the twin that a guard chooses."""
+    choice = access.pointer.producer
+    return choice.if_false if access.guarded and type(choice) is ops.Select else access.pointer
+
+
+def box_of_load(load: gpu.Load) -> Box | None:
+    return find_box(plain_pointer(load), load.mask, tuple(long_axes(load.pointer.shape)))
+
+
+def edge_tiles(box: Box) -> list[Value]:
+    """The tiles that say whether indices wrap or are clamped, as they do at an array's edge."""
+    views: list[View] = []
+    for guard in box.guards:
+        if type(guard) is OneQuotient:
+            views += guard.dividend, guard.divisor
+        elif type(guard) is Everywhere:
+            views += [*guard.conditions, *(end for limit in guard.limits for end in limit[:2])]
+    return [view.value for view in views]
+
+
+def edge_tests(tests: Tests, box: Box, shape: Shape) -> list[Value]:
+    """Whether they do not, provided that nothing overflows."""
+    b, found = tests.b, []
+    for guard in box.guards:
+        if type(guard) is OneQuotient:
+            narrow = [_at_corner(b, view) for view in (guard.dividend, guard.divisor)]
+            first, divisor = (b.cast(each, i64) for each in narrow)
+            reach, steps_are_small = _reach(tests, guard.strides, shape)
+            last = b.binary("add", b.cast(b.binary("rem", *narrow), i64), reach)
+            found += [against(b, "ge", first, 0), b.compare("lt", last, divisor), *steps_are_small]
+            found.append(against(b, "gt", divisor, 0))
+        elif type(guard) is Everywhere:
+            found += (_at_corner(b, condition) for condition in guard.conditions)
+            for limit in guard.limits:
+                worst = max(limit.slope * (shape[limit.axis] - 1), 0)
+                found.append(against(b, "gt", _room(b, limit), worst))
+    return found
+
+
+def _room(b: Builder, limit: Limit) -> Value:
+    """The limit holds where `slope * index` is less than this."""
+    ends = (b.cast(_at_corner(b, end), i64) for end in (limit.greater, limit.lesser))
+    return with_number(b, "add", b.binary("sub", *ends), limit.slack)
+
+
 def found_section(
     tests: Tests, load: gpu.Load, function: Function, loop: ops.For
 ) -> Section | None:
-    """The section of a computable load in `loop`.
-
-    A mask that wraps or clamps indices is no section at the edge, where ordinary inputs get to.
-    """
-    b, shape = tests.b, load.pointer.shape
-    box = find_box(load.pointer, load.mask, tuple(long_axes(shape)))
+    """The section of a computable load in `loop`."""
+    b, shape, box = tests.b, load.pointer.shape, box_of_load(load)
     if not box or constant_of(box.strides.get(load.axis, ())) != load.element_bytes:
         return None
     bounds = [limit for limit in box.limits if not _always_holds(limit, tests.patterns)]
     limits = {limit.axis: limit for limit in bounds if limit.slope == 1}
-    if len(limits) < len(bounds) or not all(type(guard) is Within for guard in box.guards):
+    if len(limits) < len(bounds):
         return None
-    section = Section(_at_corner(b, View.of(load.pointer)), b.constant(0, i64))
+    section = Section(_at_corner(b, View.of(plain_pointer(load))), b.constant(0, i64))
     moving = sources(section.base, is_polynomial)
     if not moving.isdisjoint(loop.body.arguments):
         moving.update(loop.body.arguments)
@@ -110,17 +152,17 @@ def found_section(
         stride = _evaluated(b, box.strides.get(axis, ()))
         size, start = b.constant(shape[axis], i64), b.constant(0, i64)
         if limit := limits.get(axis):
-            ends = (b.cast(_at_corner(b, end), i64) for end in (limit.greater, limit.lesser))
-            live = with_number(b, "add", b.binary("sub", *ends), limit.slack)
+            live = _room(b, limit)
             found = _size_behind(b, live, function, moving)
             if found is None:
                 return None
             size, start = found, regrouped(b, b.binary("sub", found, live), ())
             section.shift = b.binary("sub", section.shift, b.binary("mul", start, stride))
         section.axes.append(Axis(axis, size, stride, start))
+    section.guards += edge_tests(tests, box, shape)
     for guard in box.guards:
-        assert type(guard) is Within
-        section.guards += _does_not_wrap(tests, guard, shape)
+        if type(guard) is Within:
+            section.guards += _does_not_wrap(tests, guard, shape)
     return section
 
 
@@ -174,7 +216,7 @@ def _size_behind(b: Builder, live: Value, function: Function, moving: set[Value]
     return b.cast(sizes[0], i64) if is_known else None
 
 
-def _does_not_wrap(tests: Tests, guard: Within, shape: tuple[int, ...]) -> list[Value]:
+def _does_not_wrap(tests: Tests, guard: Within, shape: Shape) -> list[Value]:
     b, tile = tests.b, guard.tile.value
     known, axes = tests.patterns[tile], long_axes(tile.shape)
     assert isinstance(tile.element, Number)
@@ -184,10 +226,18 @@ def _does_not_wrap(tests: Tests, guard: Within, shape: tuple[int, ...]) -> list[
     is_ramp = len(axes) == 1 and known.unwrapped(axes[0]) >= tile.type.size
     if is_ramp and tile.element.bits < 64:
         return []
-    first, reach = b.cast(_at_corner(b, guard.tile), i64), b.constant(0, i64)
-    found = tests.between(first, guard.low, guard.high)
-    for axis, stride in guard.strides.items():
+    first = b.cast(_at_corner(b, guard.tile), i64)
+    reach, found = _reach(tests, guard.strides, shape)
+    fits = b.compare("le", first, b.binary("sub", like(b, first, guard.high), reach))
+    return [*tests.between(first, guard.low, guard.high), *found, fits]
+
+
+def _reach(tests: Tests, strides: Strides, shape: Shape) -> tuple[Value, list[Value]]:
+    """How far a tile rises from its corner, and the tests that it only rises, and not too fast."""
+    b, found = tests.b, []
+    reach = b.constant(0, i64)
+    for axis, stride in strides.items():
         step = _evaluated(b, stride)
         found += tests.between(step, 0, LARGEST_STRIDE)
         reach = b.binary("add", reach, with_number(b, "mul", step, shape[axis] - 1))
-    return [*found, b.compare("le", first, b.binary("sub", like(b, first, guard.high), reach))]
+    return reach, found
