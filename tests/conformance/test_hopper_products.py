@@ -120,6 +120,12 @@ def test_one_group_of_consumers_becomes_two():
     assert (kernel.metadata.num_warps, kernel.n_regs, kernel.n_spills) == (12, 168, 0)
 
 
+@pytest.mark.parametrize(("columns", "registers"), [(128, 128), (256, 248)])
+def test_small_specialised_programs_leave_room_for_another(columns, registers):
+    kernel = check_matmul("descriptor", (70, 272, 80), (64, columns, 32), ROLES=True)
+    assert (kernel.metadata.num_warps, kernel.n_regs, kernel.n_spills) == (8, registers, 0)
+
+
 @pytest.mark.parametrize("ctas", [2, 4])
 def test_several_blocks_to_a_program_change_nothing(ctas):
     check_matmul("descriptor", (150, 144, 48), (64, 64, 32), num_ctas=ctas)

@@ -185,8 +185,11 @@ class Roles(ABC):
         """Whether the user's assembly works when only the consumers run it."""
 
     @abstractmethod
-    def enter(self, e: WordEmitter, consumer_warps: int, produces: bool) -> None:
-        """Begin a role. The producers hand most of their registers to the consumers."""
+    def enter(self, e: WordEmitter, consumer_warps: int, largest: int, produces: bool) -> None:
+        """Begin a role. The producers hand most of their registers to the consumers.
+
+        `largest` is the most registers that one dot's result takes in a thread.
+        """
 
     @abstractmethod
     def barrier(self, e: WordEmitter, threads: int) -> None:

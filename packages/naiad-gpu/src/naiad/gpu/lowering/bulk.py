@@ -275,16 +275,18 @@ def _free(t: Thread, op: async_ops.Free) -> None:
 def _roles(t: Thread, op: async_ops.Roles) -> None:
     e, roles, warps = t.e, t.isa.roles, 1 << t.threads.warp_bits
     assert roles
+    dots = (each for each in op.consumer.walk() if isinstance(each, ops.Dot | async_ops.GroupDot))
+    largest = max((len(t.registers(dot.result)) for dot in dots), default=0)
 
     def produce() -> None:
-        roles.enter(e, warps, produces=True)
+        roles.enter(e, warps, largest, produces=True)
         t.isa.barrier(e)
         t.produces = True
         e.branch(_in_first_warp(t), lambda: t.run(op.producer))
         t.produces = False
 
     def consume() -> None:
-        roles.enter(e, warps, produces=False)
+        roles.enter(e, warps, largest, produces=False)
         t.run(op.consumer)
 
     t.extra_warps = roles.producer_warps

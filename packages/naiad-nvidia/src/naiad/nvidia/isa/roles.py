@@ -12,6 +12,8 @@ _REGISTER_FILE = 1 << 16
 #: Registers are granted to a thread in multiples of this.
 _GRAIN = 8
 _PRODUCER_REGISTERS = 40
+#: `ptxas` wants every instruction to fit the registers at launch, whatever a role gets later.
+_SMALL_RESULT = 64
 
 
 class WarpGroups(Roles):
@@ -29,8 +31,10 @@ class WarpGroups(Roles):
     def tolerates(self, op: ops.InlineAsm) -> bool:
         return "bar" not in op.text and "tid" not in op.text
 
-    def enter(self, e: WordEmitter, consumer_warps: int, produces: bool) -> None:
+    def enter(self, e: WordEmitter, consumer_warps: int, largest: int, produces: bool) -> None:
         limit = _REGISTER_FILE // ((consumer_warps + self.producer_warps) * WARP_SIZE)
+        if consumer_warps == self.producer_warps and largest <= _SMALL_RESULT:
+            limit //= 2  # Two programs then share a multiprocessor.
         each = max(min(self.max_registers or limit, limit, 255) // _GRAIN, 3) * _GRAIN
         self.at_launch = each
         kept = min(each, _PRODUCER_REGISTERS)
