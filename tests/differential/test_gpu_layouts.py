@@ -211,3 +211,16 @@ def test_a_loop_reads_what_its_last_trip_stored(sheet, gpu, shift):
     bounds = [sheet.constant(number, i32) for number in (0, 1024, sheet.pick([128, 512]))]
     sheet.append(ops.For(*bounds, (), body, num_stages=3))
     sheet.check(gpu)
+
+
+def test_a_reduction_feeds_a_dot(sheet, gpu):
+    for m, k, n in [(4, 16, 4), (16, 32, 16)]:
+        a, b = (
+            sheet.emit(
+                ops.Reduce((sheet.small(f16, shape),), axis, binary_combiner(sheet, "add", f16))
+            )
+            for shape, axis in (((m, k, 4), 2), ((2, k, n), 0))
+        )
+        product = sheet.emit(ops.Dot(a, b, sheet.constant(0, f32, (m, n))))
+        sheet.expect("dot", product, signed_zeros=False)
+    sheet.check(gpu)

@@ -65,7 +65,11 @@ class _Assigner:
         pending, region.ops = region.ops, []
         for op in pending:
             self.homes.update(dict.fromkeys(op.results, region))
+            first_new = len(region.ops)
             self.assign(op, LayoutBuilder(region, op.location, self.threads))
+            # A result may now be a view of a new value, which a dot then asks for.
+            for made in region.ops[first_new:]:
+                self.homes.update(dict.fromkeys(made.results, region))
         if yields:
             region.yields = self.fetch_like(region.yields, yields)
         self.open.pop()
