@@ -60,13 +60,19 @@ def _operator(name: str) -> Callable[[], object]:
     return partial(module.add, torch.randn(1 << 21), torch.randn(1 << 21))
 
 
+def _after(switch: Callable[[], object], work: Any, names: dict[str, Any]) -> Timer:
+    """The first launch after a switch reads the knobs again, and is not timed."""
+    once = Timer(work, globals=names)
+    return Timer(work, lambda: (switch(), once.timeit(1)), globals=names)
+
+
 def _on_and_off(
     work: Any, names: dict[str, Any], options: dict[str, Any], metric: str, settings: Settings
 ) -> Result:
     with tempfile.TemporaryDirectory() as folder:
         session = proton.start(f"{folder}/profile", **options)
         switches = proton.activate, proton.deactivate
-        timers = [Timer(work, partial(switch, session), globals=names) for switch in switches]
+        timers = [_after(partial(switch, session), work, names) for switch in switches]
         on, off = interleave(timers, settings.seconds)
         proton.deactivate(session)
         assert metric in proton.data.get(session)[0]["metrics"]
@@ -102,7 +108,7 @@ def _paused(settings: Settings) -> Result:
             proton.deactivate(proton.start(f"{folder}/profile"))
 
         names = _small_add()
-        timers = [Timer(_LAUNCH, setup, globals=names) for setup in (pause, proton.finalize)]
+        timers = [_after(switch, _LAUNCH, names) for switch in (pause, proton.finalize)]
         paused, without = interleave(timers, settings.seconds)
         proton.finalize()
     return Result(paused, without, "with none open")

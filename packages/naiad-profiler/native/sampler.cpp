@@ -1,7 +1,11 @@
-// Each thread has a timer of its own that signals it at multiples of the interval. Entering a
-// kernel starts the timer, and a signal outside a kernel stops it. So a run of launches makes no
-// system call, idle threads are left alone, and every moment inside a kernel is equally likely to
-// be sampled. The timers that count CPU time would be simpler, but tick only every 1 to 10 ms.
+// Each thread has timers of its own that signal it, and starts one when it enters a kernel. So a
+// run of launches makes no system call, and every moment in a kernel is equally likely to be
+// sampled.
+//
+// An interrupt can cost 20 microseconds in a virtual machine. A timer of the thread's CPU time
+// needs none, as it rides on the scheduler's tick, but that comes only every 1 to 10 ms. Shorter
+// intervals take a precise timer, which stops at its first signal outside a kernel to leave idle
+// threads alone.
 #include "sampler.h"
 
 #include <pthread.h>
@@ -25,15 +29,18 @@ std::atomic<int64_t> sampling_interval{0};
 // SIGPROF is left to other profilers.
 int sampling_signal() { return SIGRTMIN + 7; }
 
+constexpr int64_t kSecond = 1000000000, kShortestTick = 1000000;
+
 struct Timer {
-  timer_t id;
+  // Of CPU time, and precise.
+  timer_t ids[2];
   bool exists = false;
-  std::atomic<int64_t> interval{0};  // Zero while it is stopped.
+  std::atomic<int64_t> interval{0};  // Zero while both are stopped.
   std::atomic<const Samples*> samples{nullptr};
   std::atomic<const uintptr_t*> top{nullptr};
 
   ~Timer() {
-    if (exists) timer_delete(id);
+    if (exists) timer_delete(ids[0]), timer_delete(ids[1]);
   }
 
   void create() {
@@ -42,17 +49,27 @@ struct Timer {
     event.sigev_signo = sampling_signal();
     event.sigev_value.sival_ptr = this;  // A handler may not touch thread-local variables.
     event._sigev_un._tid = syscall(SYS_gettid);
-    exists = timer_create(CLOCK_MONOTONIC, &event, &id) == 0;
+    if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &ids[0]) != 0) return;
+    exists = timer_create(CLOCK_MONOTONIC, &event, &ids[1]) == 0;
+    if (!exists) timer_delete(ids[0]);
   }
 
-  void set(int64_t nanoseconds) {
-    const auto time_of = [](int64_t time) {
-      return timespec{time / 1000000000, time % 1000000000};
-    };
-    const int64_t first = nanoseconds ? (now() / nanoseconds + 1) * nanoseconds : 0;
+  bool is_precise() const { return interval < kShortestTick; }
+
+  void stop() {
+    const itimerspec never{};
+    if (interval) timer_settime(ids[is_precise()], 0, &never, nullptr);
+    interval = 0;
+  }
+
+  // A precise one signals at multiples of the interval, whenever it is started.
+  void start(int64_t nanoseconds) {
+    const auto time_of = [](int64_t time) { return timespec{time / kSecond, time % kSecond}; };
+    stop();
+    if (!(interval = nanoseconds)) return;
+    const int64_t first = is_precise() ? (now() / nanoseconds + 1) * nanoseconds : nanoseconds;
     const itimerspec times{time_of(nanoseconds), time_of(first)};
-    interval = nanoseconds;
-    timer_settime(id, TIMER_ABSTIME, &times, nullptr);
+    timer_settime(ids[is_precise()], is_precise() ? TIMER_ABSTIME : 0, &times, nullptr);
   }
 };
 
@@ -70,8 +87,8 @@ void on_signal(int, siginfo_t* info, void* interrupted) {
 #endif
   if (const Samples* samples = own.samples) {
     samples->take(pc, link, reinterpret_cast<const uintptr_t*>(stack), own.top);
-  } else {
-    own.set(0);
+  } else if (own.is_precise() || own.interval != sampling_interval) {
+    own.stop();
   }
   errno = error;
 }
@@ -91,7 +108,7 @@ void enter_kernel(const NaiadWatcher* self, const void* stack) {
   if (!own.exists) own.create();
   own.top = static_cast<const uintptr_t*>(stack);
   own.samples = static_cast<const Samples*>(self);
-  if (own.exists && own.interval != sampling_interval) own.set(sampling_interval);
+  if (own.exists && own.interval != sampling_interval) own.start(sampling_interval);
 }
 
 void leave_kernel(const NaiadWatcher*) { timer.samples = nullptr; }

@@ -18,16 +18,16 @@ from .kernels import Node, line_of, profiled
 ENOUGH = 300
 
 
-def sampled(launch):
+def sampled(launch, interval=100, enough=ENOUGH):
     """Launches until there are enough samples, however fast the machine is."""
     launch()
-    with profiled(mode="pcsampling:interval=100") as found:
+    with profiled(mode=proton.mode.PCSampling(interval)) as found:
         for _ in range(100000):
             launch()
-            if Node(proton.data.get(None)[0]).total("num_samples") >= ENOUGH:
+            if Node(proton.data.get(None)[0]).total("num_samples") >= enough:
                 break
     (kernel,) = found.tree.children
-    assert kernel.total("num_samples") >= ENOUGH
+    assert kernel.total("num_samples") >= enough
     return kernel
 
 
@@ -72,20 +72,28 @@ def test_time_in_the_native_library_counts_at_the_line_that_called_it():
     assert shares(sampled(lambda: order[(8,)](x, x.copy())))[line_of(order, "tl.sort")] > 0.8
 
 
-def test_launches_far_shorter_than_the_interval_are_sampled_too():
+@pytest.mark.parametrize(("interval", "enough"), [(100, ENOUGH), (1000, 80)])
+def test_launches_far_shorter_than_the_interval_are_sampled_too(interval, enough):
     x, out = np.full(1024, 0.5, np.float32), np.empty(1024, np.float32)
 
     def launch():
         for _ in range(200):
             three_steps[(1,)](x, out, 0)
 
-    assert shares(sampled(launch))[line_of(three_steps, "# first")] > 0.6
+    assert shares(sampled(launch, interval, enough))[line_of(three_steps, "# first")] > 0.6
 
 
-def test_sampling_changes_no_instruction_and_leaves_nothing_behind():
+def keep_busy():
+    end = time.thread_time() + 0.03
+    while time.thread_time() < end:
+        pass
+
+
+@pytest.mark.parametrize("interval", [50, 1000])
+def test_sampling_changes_no_instruction_and_leaves_nothing_behind(interval):
     x, out = np.ones(1024, np.float32), np.empty(1024, np.float32)
     plain = three_steps[(1,)](x, out, 0)
-    with profiled(mode="pcsampling:interval=50"), profiled("timed") as timed:
+    with profiled(mode=f"pcsampling:{interval=}"), profiled("timed") as timed:
         for _ in range(300):
             with_lines = three_steps[(1,)](x, out, 0)
     assert timed.tree["three_steps"].names == []
@@ -100,8 +108,8 @@ def test_sampling_changes_no_instruction_and_leaves_nothing_behind():
     assert knobs.compilation.instrumentation_mode == ""
     assert "TRITON_INSTRUMENTATION_MODE" not in os.environ
     # No timer goes on signalling.
-    time.sleep(0.01)
+    keep_busy()
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGRTMIN + 7])
-    time.sleep(0.01)
+    keep_busy()
     assert not signal.sigpending()
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
