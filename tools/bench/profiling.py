@@ -131,18 +131,18 @@ def _agreement(name: str, settings: Settings) -> Result:
 
 def _trace_seconds(launches: int, views: bool) -> float:
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        start = time.perf_counter()
+        start = time.process_time()
         session = proton.start(f"{folder}/profile", data="trace")
         Timer(_LAUNCH, globals=_small_add()).timeit(launches)
         proton.finalize(session)
         if views:
-            start = time.perf_counter()
+            start = time.process_time()
             assert main(["view", f"{folder}/profile.chrome_trace", "--html"]) == 0
-        return time.perf_counter() - start
+        return time.process_time() - start
 
 
 def _trace(views: bool, settings: Settings) -> Result:
-    """Writing includes the launches. Viewing makes the page."""
+    """In processor time. Writing includes the launches, and viewing makes the page."""
     _trace_seconds(10, views)
     long, short = [], []
     for _ in range(3):

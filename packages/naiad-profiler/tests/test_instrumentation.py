@@ -307,6 +307,14 @@ def test_an_instrumented_kernel_still_runs_once_its_profile_has_ended(target):
     assert x[0] == 20
 
 
+def test_the_interpreter_passes_over_scopes():
+    knobs.runtime.interpret = True
+    x = np.zeros(256, np.float32)
+    with profiled(mode="default") as found:
+        naiad.jit(steps.fn)[(1,)](x, 5)
+    assert (x[0], found.tree["steps"].names) == (20, [])
+
+
 @pytest.mark.parametrize(
     ("target", "settings", "message"),
     [

@@ -13,7 +13,7 @@ from naiad.cli import main
 from .kernels import load
 
 SCRIPT = """\
-import os, signal, sys, threading, time
+import os, signal, sys, time
 import numpy as np
 import triton, triton.language as tl
 
@@ -42,7 +42,9 @@ if os.fork() == 0:
     launch(), launch()
     sys.exit()
 os.wait()
-threading.Timer(0.05, launch).start()
+from concurrent.futures import ThreadPoolExecutor
+pool = ThreadPoolExecutor()
+pool.submit(lambda: (time.sleep(0.05), launch()))
 os.chdir("/")
 """
     done = run(ending, "profile", "-n", "out/run", "script.py", "-n", "3")

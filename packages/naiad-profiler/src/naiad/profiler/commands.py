@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import os
 import runpy
 import shlex
 import signal
 import sys
-import threading
 import traceback
 from collections.abc import Sequence
 from importlib.metadata import entry_points
@@ -61,11 +61,9 @@ def profile(arguments: list[str]) -> int:
     hub.command = session
     if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
         signal.signal(signal.SIGTERM, _terminate)
-    try:
-        return _run(command)
-    finally:
-        if hub.command is session:  # It is not in the child of a fork.
-            _finish(session, given.quiet)
+    # By then Python has waited for the script's threads, which may still launch kernels.
+    atexit.register(_finish, session, given.quiet)
+    return _run(command)
 
 
 def _is_module(name: str) -> bool:
@@ -108,10 +106,8 @@ def _run(command: list[str]) -> int:
 
 
 def _finish(session: Session, is_quiet: bool) -> None:
-    # Python waits for them before it exits, and they may still launch kernels.
-    for thread in threading.enumerate():
-        if not thread.daemon and thread is not threading.current_thread() and not sys.exception():
-            thread.join()
+    if hub.command is not session:  # This is the child of a fork.
+        return
     hub.command = None
     hub.close_all()
     if not (is_quiet or session.phase or session.is_periodic):

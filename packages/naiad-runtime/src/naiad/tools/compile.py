@@ -119,7 +119,8 @@ def compile_kernel(args: CompileArgs) -> tuple[str, list[Path]]:
     request = Request(load_kernel(args.path, args.kernel_name)[0])
     request.give_in_order(args.signature)
     options = {"num_warps": args.num_warps, "num_stages": args.num_stages, **args.options}
-    kernel = request.compile(target, options)
+    # Only the profiler can launch an instrumented kernel.
+    kernel = request.compile(target, options | {"instrumentation_mode": ""})
 
     parameters, constants = _parameters(kernel, request), _constants(kernel, request)
     grid = _grid(args.grid, parameters, constants)

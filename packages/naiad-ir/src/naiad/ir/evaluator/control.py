@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from naiad.ir import ops
+from naiad.ir import logs, ops
 from naiad.ir.device_print import format_lines
 from naiad.ir.errors import DeviceAssertionError
 from naiad.ir.evaluator.memory import to_bits
@@ -62,6 +62,6 @@ def _assert(op: ops.Assert, program: Program) -> None:
         raise DeviceAssertionError(op.location, program.program_id, op.message)
 
 
-@meaning(ops.Assume, ops.Barrier)
-def _nothing(op: ops.Assume | ops.Barrier, program: Program) -> None:
-    """A promise changes no result, and a program here has one thread."""
+@meaning(ops.Assume, ops.Barrier, logs.Mark)
+def _nothing(op: ops.Assume | ops.Barrier | logs.Mark, program: Program) -> None:
+    """A promise or a mark changes no result, and a program here has one thread."""

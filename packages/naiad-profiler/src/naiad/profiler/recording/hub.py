@@ -7,6 +7,7 @@ of a launch, so a record finds its profiles however late a GPU delivers it.
 from __future__ import annotations
 
 import atexit
+import contextlib
 import itertools
 import os
 import threading
@@ -160,7 +161,10 @@ class Hub:
         self._notes = Notes()
 
     def close_all(self) -> None:
-        self.close(list(self._open))
+        """One that fails does not keep the others from being written."""
+        with contextlib.ExitStack() as closing:
+            for session in self._open:
+                closing.callback(self.close, [session])
 
     def abandon(self) -> None:
         """The child of a fork must not write its parent's profiles, or call the parent's GPU."""
