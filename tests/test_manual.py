@@ -33,6 +33,7 @@ PAGES = {
     ),
     "docs/explain.md": ("", ""),
     "docs/nvidia.md": ("", ""),
+    "docs/amd.md": ("", ""),
     "docs/knobs.md": (CONTEXT, "assert not naiad.knobs.compilation.dump_ir"),
     "docs/embedding.md": ("", ""),
     "examples/array-dsl/README.md": ("", ""),

@@ -10,14 +10,14 @@ import naiad
 import naiad.language as tl
 from naiad import knobs
 from naiad.amd import toolkit
-from naiad.amd.architectures import architecture_of
+from naiad.amd.architectures import ARCHITECTURES, architecture_of
 from naiad.backends import BackendError, GPUTarget
 from naiad.compiler import IRSource, make_backend
 from naiad.errors import NaiadError
 from naiad.language.extra import libdevice
 from naiad.runtime.errors import OutOfResources
 
-from .kernels import TARGETS, compile_for, count, instructions, product, scale_and_shift
+from .kernels import compile_for, count, instructions, product, scale_and_shift
 
 
 def compile_product(arch="gfx942", shape=(64, 64, 32), **options):
@@ -31,7 +31,7 @@ def stated(kernel, name):
     return int(re.search(rf"; {name}: (\d+)", kernel.asm["amdgcn"])[1])
 
 
-@pytest.mark.parametrize("arch", TARGETS)
+@pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_every_stage_exists_and_the_figures_are_llvms(arch):
     kernel = compile_product(arch)
     metadata, chip = kernel.metadata, architecture_of(arch)

@@ -402,3 +402,18 @@ def test_the_interpreter_works_on_a_copy_of_device_memory(machine):
     counters = machine.array([5, 6], device=1)
     assert new_bump()[(2,)](counters, 2).is_interpreted
     assert counters.read() == [7, 8]
+
+
+def test_inline_assembly_asks_for_no_service(machine):
+    @naiad.jit
+    def twice(x):
+        tl.store(
+            x,
+            tl.inline_asm_elementwise(
+                "v_add_f32 $0, $1, $1", "=v,v", [tl.load(x)], tl.float32, True, 1
+            ),
+        )
+
+    x = machine.array([3], np.float32)
+    twice[(1,)](x)
+    assert x.read() == [6]
