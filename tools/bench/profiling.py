@@ -74,7 +74,9 @@ def _on_and_off(
         switches = proton.activate, proton.deactivate
         timers = [_after(partial(switch, session), work, names) for switch in switches]
         on, off = interleave(timers, settings.seconds)
-        proton.deactivate(session)
+        # A short run may have fallen between two samples.
+        proton.activate(session)
+        Timer(work, timer=time.process_time, globals=names).autorange()
         assert metric in proton.data.get(session)[0]["metrics"]
         proton.data.clear(session)
         proton.finalize(session)

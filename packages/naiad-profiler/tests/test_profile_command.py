@@ -61,7 +61,7 @@ os.chdir("/")
         ("1 / 0", 1),
         ("sys.exit(3)", 3),
         ("os.kill(os.getpid(), signal.SIGTERM); time.sleep(60)", 128 + signal.SIGTERM),
-        ("raise KeyboardInterrupt", -signal.SIGINT),
+        ("raise KeyboardInterrupt", 128 + signal.SIGINT),
     ],
 )
 def test_the_profile_survives_the_end_of_the_script(ending, status):

@@ -237,9 +237,9 @@ def test_a_tree_holds_no_more_for_more_launches_and_a_trace_loses_none():
     x, y, out = (np.ones(64, np.float32) for _ in range(3))
 
     def launch(times):
-        # Every launch has another grid or scope metric, so that none can be merged before Python.
+        # Scopes with different metrics cannot be merged before they reach Python.
         for n in range(times):
-            proton.enter_scope("step", metrics={"n": n} if n % 16 == 0 else None)
+            proton.enter_scope("step", metrics={"n": np.int64(n)} if n % 8 == 0 else None)
             add[(1, 1 + n % 3)](x, y, out, n % 64, 64)
             proton.exit_scope()
 
@@ -250,6 +250,7 @@ def test_a_tree_holds_no_more_for_more_launches_and_a_trace_loses_none():
     for _ in range(2):
         launch(20000)
         proton.data.get(session)
+        gc.collect()
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert held[1] - held[0] < 20000

@@ -96,12 +96,12 @@ def _run(command: list[str]) -> int:
             runpy.run_path(os.path.abspath(command[0]), run_name="__main__")
         else:
             runpy.run_module(command[0], run_name="__main__", alter_sys=True)
-    except Exception as error:  # noqa: BLE001
+    except (Exception, KeyboardInterrupt) as error:  # noqa: BLE001
         entry = error.__traceback__
         while entry and entry.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
             entry = entry.tb_next
         traceback.print_exception(type(error), error, entry)
-        return 1
+        return 128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
     return 0
 
 

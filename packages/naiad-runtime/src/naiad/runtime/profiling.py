@@ -35,6 +35,6 @@ def profiler() -> Any:
 
 def probed(choice: Choice, call: Call, on: DriverBase) -> Choice:
     """Only the profiler can launch an instrumented kernel, which has arguments of its own."""
-    if watching or getattr(choice.kernel.metadata, "hidden_arguments", 0):
+    if watching or hasattr(choice.kernel.metadata, "hidden_arguments"):
         choice = profiler().probe(choice, call, on)
     return choice

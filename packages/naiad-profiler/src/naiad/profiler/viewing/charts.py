@@ -229,7 +229,7 @@ def _mark(kernel: KernelTotals, x: float, share: float, colour: str) -> list[dic
         units.rate(kernel.moved, kernel.seconds, "B"),
     )
     hover = [label(kernel.name), ", ".join(filter(None, rates))]
-    stems = []
+    stems: list[dict[str, Any]] = []
     if used := kernel.least / kernel.seconds:
         hover.append(f"{used:.0%} of the limit")
         tip = {"symbol": "line-ew", "size": [0, 10], "line": {"color": colour, "width": 2}}

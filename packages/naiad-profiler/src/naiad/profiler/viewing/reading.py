@@ -172,8 +172,10 @@ def _add_extra(profile: Profile, extra: dict[str, Any]) -> None:
     if timeline := extra.get("timeline"):
         names = [(str(name), str(category)) for name, category in timeline["names"]]
         lanes = [(str(process), str(lane)) for process, lane in timeline["lanes"]]
-        for name, lane, start, length in timeline["spans"]:
-            profile.spans.append(Span(*names[name], lanes[lane], _bounded(start), _bounded(length)))
+        for kind, lane, start, length in timeline["spans"]:
+            name, category = names[kind]
+            span = Span(name, category, lanes[lane], _bounded(start), _bounded(length))
+            profile.spans.append(span)
         profile.is_cut = bool(timeline["is_cut"])
 
 
