@@ -121,3 +121,13 @@ def test_a_long_timeline_is_merged_into_few_bars_that_cover_it():
     assert len(bars["x"]) <= 6000 and "one bar" in notes[0]
     assert bars["base"][-1] + bars["x"][-1] == pytest.approx(499.998)
     assert sum(int(re.search(r"(\d+) more", text)[1]) + 1 for text in bars["hovertext"]) == 50000
+
+
+@pytest.mark.parametrize(
+    ("device", "rows"), [("CPU", ["k Core0"]), ("CUDA", ["k Core0 CTA9", "k Core0 CTA10"])]
+)
+def test_programs_have_lanes_of_their_own_only_where_they_overlap(device, rows):
+    profile = read(write("a", [node("ROOT"), {device: {}}]))
+    profile.spans = [Span("load", "k", (f"k Core0 CTA{n}", "warp 0"), n, 1) for n in (10, 9)]
+    figure, _ = charts.timeline(profile, {}, is_time=True)
+    assert figure["layout"]["yaxis"]["ticktext"] == [f"{row} warp 0" for row in rows]

@@ -5,12 +5,14 @@ from __future__ import annotations
 import html
 import math
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
 from naiad.profiler.metrics import SAMPLES, TIME
+from naiad.profiler.recording.devices import CPU
 from naiad.profiler.viewing import units
 from naiad.profiler.viewing.kernels import INSTRUCTIONS, KernelTotals
 from naiad.profiler.viewing.limits import Roof, own
@@ -132,11 +134,14 @@ def flames(profile: Profile, colours: Colours) -> dict[str, Figure]:
 # The timeline
 
 
-def _rows(spans: Sequence[Span]) -> dict[tuple[str, str, bool, int], list[Span]]:
+def _rows(profile: Profile) -> dict[tuple[str, str, bool, int], list[Span]]:
     """By process, lane, whether they are kernels, and depth of nesting."""
     lanes: dict[tuple[str, str, bool], list[Span]] = defaultdict(list)
-    for span in spans:
-        lanes[(*span.lane, span.category == "kernel")].append(span)
+    # A core of the CPU runs one program after another, so they can share its lane.
+    is_serial = profile.devices.keys() == {CPU}
+    for span in profile.spans:
+        process = span.lane[0].partition(" CTA")[0] if is_serial else span.lane[0]
+        lanes[process, span.lane[1], span.category == "kernel"].append(span)
     rows = defaultdict(list)
     for lane, members in lanes.items():
         ends: list[float] = []
@@ -145,7 +150,12 @@ def _rows(spans: Sequence[Span]) -> dict[tuple[str, str, bool, int], list[Span]]
                 ends.pop()
             rows[(*lane, len(ends))].append(span)
             ends.append(span.start + span.length)
-    return dict(sorted(rows.items()))
+    return {key: rows[key] for key in sorted(rows, key=lambda k: (*map(_padded, k[:2]), *k[2:]))}
+
+
+def _padded(name: str) -> str:
+    """So that warp 10 follows warp 9."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(12), name)
 
 
 def _merged(row: list[Span], width: float) -> Iterator[tuple[Span, int]]:
@@ -165,7 +175,7 @@ def _merged(row: list[Span], width: float) -> Iterator[tuple[Span, int]]:
 
 def timeline(profile: Profile, colours: Colours, is_time: bool) -> tuple[Figure, list[str]]:
     """The figure, and what it leaves out."""
-    every = _rows(profile.spans)
+    every = _rows(profile)
     rows = dict(list(every.items())[:_MOST_ROWS])
     begin = min(row[0].start for row in rows.values())
     extent = max(row[-1].start + row[-1].length for row in rows.values()) - begin
