@@ -55,7 +55,8 @@ def tests(session: nox.Session) -> None:
     triton = Path(session.create_tmp(), "triton").resolve()
     if not triton.exists():
         session.install("--no-deps", "--no-compile", "--target", str(triton), "triton==3.9.*")
-    options = ["-n", "auto", "--dist", "worksteal", "-m", "not (cluster or libraries or packaging)"]
+    usual = PROJECT["tool"]["pytest"]["ini_options"]["addopts"][-1]
+    options = ["-n", "auto", "--dist", "worksteal", "-m", f"({usual}) or with_triton"]
     session.run("pytest", *(session.posargs or options), env={"NAIAD_TEST_TRITON": str(triton)})
 
 

@@ -127,7 +127,7 @@ def test_a_long_timeline_is_merged_into_few_bars_that_cover_it():
     ("device", "rows"), [("CPU", ["k Core0"]), ("CUDA", ["k Core0 CTA9", "k Core0 CTA10"])]
 )
 def test_programs_have_lanes_of_their_own_only_where_they_overlap(device, rows):
-    profile = read(write("a", [node("ROOT"), {device: {}}]))
+    profile = read(write("a", [node("ROOT"), {device: {"0": {}}}]))
     profile.spans = [Span("load", "k", (f"k Core0 CTA{n}", "warp 0"), n, 1) for n in (10, 9)]
     figure, _ = charts.timeline(profile, {}, is_time=True)
     assert figure["layout"]["yaxis"]["ticktext"] == [f"{row} warp 0" for row in rows]
