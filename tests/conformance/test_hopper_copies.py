@@ -107,7 +107,6 @@ def update(source, target, KIND: tl.constexpr):
         ("xor", torch.bitwise_xor, torch.int32, True),
         ("max", torch.maximum, torch.float, False),
     ],
-    ids=str,
 )
 def test_reductions(kind, combine, dtype, is_bulk):
     x = numbered(32, 32, dtype=dtype) - 50

@@ -11,7 +11,7 @@ from naiad.gpu.layouts.panels import box_of, panel_swizzle, swizzled_bytes
 SHAPES = [(64, 64), (8, 256), (512, 16), (4, 32), (2, 8, 64), (16, 1, 512), (1024,), (32, 16, 16)]
 
 
-@pytest.mark.parametrize(("shape", "size"), itertools.product(SHAPES, (1, 2, 8)), ids=str)
+@pytest.mark.parametrize(("shape", "size"), [*itertools.product(SHAPES, (1, 2, 8))], ids=str)
 def test_each_box_is_dense_and_permuted_by_its_address(shape, size):
     for axis in (axis for axis, length in enumerate(shape) if length * size >= 16):
         offsets = np.reshape(span(panel_swizzle(shape, axis, size)), shape)
