@@ -67,8 +67,11 @@ class Machine:
         self.flushed_bytes = self._clock = 0
         self._sources, self._pages = {}, []
         self._handles, self._lock = itertools.count(0x1000, 0x10), threading.RLock()
-        # Each copy of the file has its own state.
-        self.library = ctypes.CDLL(shutil.copy(library, folder))
+        # Each copy of the file has its own state. It stays loaded, and under HIP's own name later
+        # tests would take it for the machine's.
+        copy = shutil.copy(library, folder / "stand_in.so")
+        (folder / library.name).symlink_to(copy)
+        self.library = ctypes.CDLL(copy)
         self.library.stand_in_constant.restype = c_int64
         self._callback = ctypes.CFUNCTYPE(c_int, c_char_p, POINTER(c_int64), c_int)(self._answer)
         self.library.stand_in_connect(self._callback)
