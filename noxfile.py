@@ -12,6 +12,7 @@ PROJECT = nox.project.load_toml("pyproject.toml")
 SOURCES: list[str] = PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["sources"]
 EXAMPLES = ["examples/array-dsl/src", "examples/evaluator-backend/src"]
 PYTHONS = ["3.11", "3.13"]
+ON_ALL_CORES = ["-n", "auto", "--dist", "worksteal"]
 
 
 def requirements(group: str) -> tuple[str, ...]:
@@ -51,13 +52,7 @@ def imports(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests on all cores. Arguments after `--` go to pytest instead."""
     session.install(*requirements("tests"), "--editable", ".[amd,nvidia,profiler]")
-    # It is never on the tests' path. It has Proton's viewer, and AMD's headers for a stand-in.
-    triton = Path(session.create_tmp(), "triton").resolve()
-    if not triton.exists():
-        session.install("--no-deps", "--no-compile", "--target", str(triton), "triton==3.9.*")
-    usual = PROJECT["tool"]["pytest"]["ini_options"]["addopts"][-1]
-    options = ["-n", "auto", "--dist", "worksteal", "-m", f"({usual}) or with_triton"]
-    session.run("pytest", *(session.posargs or options), env={"NAIAD_TEST_TRITON": str(triton)})
+    session.run("pytest", *(session.posargs or ON_ALL_CORES))
 
 
 @nox.session
@@ -75,7 +70,7 @@ def simulate(session: nox.Session) -> None:
     chips = [f"sm_{capability}" for capability in (80, 86, 89, 90, 100, 120)]
     chips += ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"]
     backends = [f"--backend={chip}x{warps}" for chip in chips for warps in (1, 4, 8)]
-    options = session.posargs or ["-n", "auto", "--dist", "worksteal"]
+    options = session.posargs or ON_ALL_CORES
     session.run("pytest", "tests/conformance", "-m", "not cpu_only", *backends, *options)
     # These chips differ in their instructions. The others have those of sm_80 or sm_90.
     names = [
@@ -93,10 +88,15 @@ def simulate(session: nox.Session) -> None:
 
 
 @nox.session
-def cluster(session: nox.Session) -> None:
-    """Run the tests that start Redis, Dask or torchrun. It needs `redis-server` on PATH."""
-    session.install(*requirements("cluster"), "--editable", ".[nvidia,redis]")
-    session.run("pytest", "tests/deployment", "-m", "cluster", *session.posargs)
+def system(session: nox.Session) -> None:
+    """Run the tests that need other programs. `.ci/run -s system` installs those first."""
+    session.install(*requirements("system"), "--editable", ".[amd,nvidia,profiler,redis]")
+    # It is never on the tests' path. It has Proton's viewer, and AMD's headers for a stand-in.
+    triton = Path(session.create_tmp(), "triton").resolve()
+    if not triton.exists():
+        session.install("--no-deps", "--no-compile", "--target", str(triton), "triton==3.9.*")
+    options = session.posargs or ON_ALL_CORES
+    session.run("pytest", "-m", "system", *options, env={"NAIAD_TEST_TRITON": str(triton)})
 
 
 @nox.session

@@ -20,7 +20,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [lint, typing, imports, docs, tests, cluster, libraries, packaging-3.11]
+        session: [lint, typing, imports, docs, tests, system, libraries, packaging-3.11]
         python: ["3.11"]
         include:
           - { session: tests, python: "3.13" }

@@ -16,7 +16,7 @@ from naiad.runtime import OutOfResources
 
 from .samples import grid, launch, make_shift, make_tuned
 
-pytestmark = pytest.mark.cluster
+pytestmark = pytest.mark.system
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ from naiad.runtime.cache import CacheWarning, claim_entry
 
 from .samples import launch, make_tuned
 
-pytestmark = pytest.mark.cluster
+pytestmark = pytest.mark.system
 
 HOST = "127.0.0.1"
 

@@ -54,7 +54,7 @@ def is_right(name, found, expected):
 
 @pytest.mark.filterwarnings("ignore:.*encountered in:RuntimeWarning")
 @pytest.mark.parametrize("group", GROUPS, ids=lambda group: "-".join(map(str, group[0])))
-@pytest.mark.parametrize("target", ["sm_80", "gfx942"])
+@pytest.mark.parametrize("target", ["sm_80", pytest.param("gfx942", marks=pytest.mark.system)])
 def test_against_the_evaluator(target, group):
     (elements, small), names, random = group, GROUPS[group], np.random.default_rng(0)
     sources = tuple(random_values(random, element, small) for element in elements)

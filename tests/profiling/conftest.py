@@ -21,5 +21,5 @@ def own_folder(tmp_path, monkeypatch):
 def triton_folder():
     """Where Triton's wheel is unpacked. It has Proton's viewer, and AMD's headers."""
     folder = os.environ.get("NAIAD_TEST_TRITON")
-    assert folder, "set NAIAD_TEST_TRITON to a folder that holds Triton, as `nox -s tests` does"
+    assert folder, "set NAIAD_TEST_TRITON to a folder that holds Triton, as `nox -s system` does"
     return Path(folder).resolve()

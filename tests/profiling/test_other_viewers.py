@@ -43,7 +43,7 @@ def test_hatchet_reads_a_tree(tree):
     assert (table["count"].sum(), table["time (ns)"].sum()) == (4, tree.total("time (ns)"))
 
 
-@pytest.mark.with_triton
+@pytest.mark.system
 def test_protons_viewer_and_naiads_agree_on_a_tree_of_each(tree, triton_folder):
     examples = module_at("profiler_test_examples", "naiad-profiler/tests/examples.py")
     examples.write("proton.hatchet", examples.proton_tree())

@@ -14,7 +14,7 @@ from naiad.runtime.driver import driver
 
 from .support import build_stand_in, bump, kernels, module_at
 
-pytestmark = pytest.mark.with_triton
+pytestmark = pytest.mark.system
 profiled = kernels.profiled
 
 

@@ -67,6 +67,7 @@ def symbol_table(image, kind):
 @pytest.mark.parametrize(
     ("arch", "has_library"), [*((arch, False) for arch in TARGETS), ("gfx942", True)]
 )
+@pytest.mark.system
 def test_agreement_with_lld(arch, has_library, tmp_path):
     library, given, linked = (tmp_path / name for name in ("mine.ll", "given.o", "linked.so"))
     library.write_text(LIBRARY)
@@ -113,6 +114,7 @@ def test_agreement_with_lld(arch, has_library, tmp_path):
 
 
 @pytest.mark.parametrize("arch", TARGETS)
+@pytest.mark.system
 def test_llvms_tools_read_them(arch, tmp_path):
     kernel, path = compile_for(with_tables, arch, constants={"PATH": ""}), tmp_path / "kernel.hsaco"
     path.write_bytes(kernel.asm["hsaco"])

@@ -110,6 +110,7 @@ def test_the_knob_that_prints_the_assembly(capsys):
     assert compile_for(scale_and_shift).asm["amdgcn"] in capsys.readouterr().out
 
 
+@pytest.mark.system
 def test_machine_ir_can_be_dumped_edited_and_swapped(tmp_path):
     usual = compile_for(scale_and_shift, "gfx1100")
     knobs.amd.dump_mir = str(tmp_path)
@@ -137,6 +138,7 @@ def test_machine_ir_can_be_dumped_edited_and_swapped(tmp_path):
     ("stage", "old", "new"),
     [("ttgir", "3.0", "5.0"), ("llir", "0x4008", "0x4014"), ("amdgcn", "0x40400000", "0x40a00000")],
 )
+@pytest.mark.system
 def test_a_stage_can_be_replaced_or_compiled(stage, old, new, tmp_path):
     usual, path = compile_for(scale_and_shift, "gfx1100"), tmp_path / f"edited.{stage}"
     path.write_text(usual.asm[stage].replace(old, new))
@@ -174,6 +176,7 @@ def foreign(x, SYMBOL: tl.constexpr, TEXT: tl.constexpr, CONSTRAINTS: tl.constex
         ("", "v_mov_b32 $0, $1", "={v999},v", "register"),
     ],
 )
+@pytest.mark.system
 def test_foreign_code_cannot_end_the_process(symbol, text, constraints, message):
     with pytest.raises(NaiadError, match=message):
         compile_for(foreign, constants={"SYMBOL": symbol, "TEXT": text, "CONSTRAINTS": constraints})

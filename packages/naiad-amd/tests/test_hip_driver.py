@@ -26,6 +26,8 @@ from naiad.runtime.errors import OutOfResources
 from . import stand_in
 from .stand_in.building import build, naiads_constants
 
+pytestmark = pytest.mark.system
+
 CHIPS = ["gfx942", "gfx1100", "gfx950", "gfx90a", "gfx1201"]
 
 

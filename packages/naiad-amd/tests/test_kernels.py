@@ -60,6 +60,7 @@ def assembled(x):
 
 
 @pytest.mark.parametrize("arch", ["gfx90a", "gfx1201"])
+@pytest.mark.system
 def test_inline_assembly(arch):
     x = np.arange(64, dtype=np.float32)
     kernel = launch(arch, assembled, x)
@@ -83,6 +84,7 @@ def call_library(x):
     tl.store(cells, tl.core.extern_elementwise("mine", "", [tl.load(cells)], symbols, True))
 
 
+@pytest.mark.system
 def test_a_users_library_can_call_ocml(tmp_path):
     (path := tmp_path / "mine.ll").write_text(LIBRARY)
     x = np.float32([1, 8, 27, -64])

@@ -69,6 +69,7 @@ def in_chromium(page):
     return json.loads(html.unescape(found[1]))
 
 
+@pytest.mark.system
 def test_the_page_draws_offline_and_keeps_names_and_source_as_text():
     lines = [node(f"/<i>.py:{n}@f", num_samples=count) for n, count in ((2, 10), (3, 90))]
     kernel = node(KERNEL, lines, time=9e6, count=1, flops16=8.192e11, bytes=1e9)
