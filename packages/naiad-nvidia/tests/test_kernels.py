@@ -263,7 +263,7 @@ def test_device_assert_names_its_line_and_respects_its_mask():
         positive[(2,)](x, 301, debug=True)
 
 
-def test_counts_land_on_the_lines_of_helpers_and_of_calls_into_libraries():
+def test_counts_land_on_the_lines_that_call_helpers_and_libraries():
     @naiad.jit
     def caller(x, y):
         scale_and_shift(x)
@@ -273,7 +273,6 @@ def test_counts_land_on_the_lines_of_helpers_and_of_calls_into_libraries():
     with sim.record() as reports:
         caller[(1,)](np.zeros(512, np.float32), np.zeros(1, np.float32))
     counts, first = reports[0].by_line, inspect.getsourcelines(caller.fn)[1]
-    store = inspect.getfile(scale_and_shift.fn), inspect.getsourcelines(scale_and_shift.fn)[1] + 3
-    assert counts[store].global_sectors == 2 * 512 * 4 // 32
+    assert counts[__file__, first + 2].global_sectors == 2 * 512 * 4 // 32
     assert counts[__file__, first + 3].instructions > 4 * 15
     assert counts[__file__, first + 4].instructions > 4 * 30
