@@ -98,7 +98,8 @@ def test_products_of_bf16_pairs(monkeypatch):
         total = muladd((a & -65536).as_float(), (b & -65536).as_float(), total)
         return muladd((a << 16).as_float(), (b << 16).as_float(), total).reg
 
-    monkeypatch.setitem(microkernels.GROUPED, bf16, microkernels.Instruction(bf16, 2, spelt_out))
+    instruction = dataclasses.replace(microkernels.GROUPED[bf16], emit=spelt_out)
+    monkeypatch.setitem(microkernels.GROUPED, bf16, instruction)
     backend = CPUBackend(GPUTarget("cpu", "", 1))
     backend.processor = dataclasses.replace(
         host_target(), features=named_target("znver4").features, attributes="spelt out"
