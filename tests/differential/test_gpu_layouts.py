@@ -9,6 +9,7 @@ from naiad.ir import Facts, Number, Type, new_region, ops
 from naiad.ir.ops.shapes import replace_axis
 from naiad.ir.types import bf16, f16, f32, f64, i1, i8, i32, i64, u8
 
+from .backends import may_be_amd
 from .sheet import Sheet, binary_combiner, positions, recurrence_combiner, small_values
 
 
@@ -169,7 +170,9 @@ def test_pipelined_products(sheet, gpu, stages, trips):
         )
         body.yields = (sheet.emit(ops.AddPointer(a_tile, sheet.constant(k, i32, (m, k)))), acc)
     bounds = sheet.constant(0, i32), sheet.unknown(trips * step), stride
-    _, result = sheet.append(ops.For(*bounds, inits, body, stages, sheet.pick([None, None, 2, 3])))
+    # Each unrolled trip has its own rings, and three of fp32 need 72 KiB of AMD's 64.
+    unroll = sheet.pick([None, None, 2, 2 if may_be_amd(gpu) and element is f32 else 3])
+    _, result = sheet.append(ops.For(*bounds, inits, body, stages, unroll))
     sheet.expect("sum", result, signed_zeros=False)
     sheet.check(gpu)
 
