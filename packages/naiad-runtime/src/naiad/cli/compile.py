@@ -27,7 +27,7 @@ def compile(arguments: list[str]) -> int:
     """Show a kernel's stages beside its source, and what it needs of a processor."""
     parser = requests.parser("compile", compile.__doc__)
     add = parser.add_argument
-    add("--stage", action="append", help="ttir, ttgir, llir, ptx, sass or asm; may be repeated")
+    add("--stage", action="append", help="ttir, ttgir, llir, asm, ptx, sass or amdgcn; repeatable")
     add("--plain", action="store_true", help="print only the stage's own text on stdout")
     given = parser.parse_args(arguments)
     return commands.exit_status(parser, lambda: _show(given))
