@@ -226,3 +226,18 @@ def test_addresses_that_repeat(form):
             "masked by the quotient": (0, quotient < 2),
         }[form]
         np.testing.assert_array_equal(out, np.where(live, 300 + place, -1))
+
+
+@naiad.jit
+def scaled_product(a, b, c):
+    m, k = tl.arange(0, 16), tl.arange(0, 32)
+    left, right = tl.load(a + m[:, None] * 32 + k), tl.load(b + k[:, None] * 16 + m)
+    tl.store(c + m[:, None] * 16 + m, tl.dot_scaled(left, None, "fp16", right, None, "fp16"))
+
+
+def test_small_terms_of_a_scaled_product_survive_large_ones_that_cancel():
+    a, b = np.full((16, 32), 2.0**-10, np.float16), np.ones((32, 16), np.float16)
+    a[:, 0], a[:, -1], b[[0, -1]] = 1024, -1024, 1024
+    c = np.empty((16, 16), np.float32)
+    scaled_product[(1,)](a, b, c)
+    np.testing.assert_array_equal(c, 30 * 2.0**-10)

@@ -66,6 +66,20 @@ def dot(
     ask for fp16 with `out_dtype` or `acc`. `input_precision` is the least that fp32 operands get:
     "ieee", "tf32", "tf32x3", "bf16x3" or "bf16x6".
     """
+    return emit(
+        _product(input, other, acc, input_precision, allow_tf32, max_num_imprecise_acc, out_dtype)
+    )
+
+
+def _product(
+    input: Any,
+    other: Any,
+    acc: tensor | None,
+    input_precision: str | None = None,
+    allow_tf32: bool | None = None,
+    max_num_imprecise_acc: int | None = None,
+    out_dtype: dtypes.dtype | None = None,
+) -> ops.Dot:
     a, b = _matrices(input, other)
     inner = a.shape[-1]
     if inner != b.shape[-2]:
@@ -92,7 +106,7 @@ def dot(
     precision = _precision(input_precision, allow_tf32)
     if a.dtype != float32:
         precision = "ieee"
-    return emit(ops.Dot(a.handle, b.handle, acc.handle, precision, imprecise))
+    return ops.Dot(a.handle, b.handle, acc.handle, precision, imprecise)
 
 
 _FORMATS = {
@@ -180,4 +194,7 @@ def dot_scaled(
         raise RuleError(
             f"both scales must have groups of one size, got {lhs_scale} and {rhs_scale}"
         )
-    return dot(a, b, acc, out_dtype=out_dtype)
+    product = _product(a, b, acc, out_dtype=out_dtype)
+    # Scales spread the terms over many binades, and a product of fp16 nearly fills an fp32.
+    product.wide_sums = working == float16
+    return emit(product)

@@ -5,7 +5,7 @@ from naiad.cpu.ops import Pack, PackedDot
 from naiad.ir import Builder, Function, Number, Op, Value, ops
 from naiad.ir.remarks import remark
 from naiad.ir.rewriting import rewrite
-from naiad.ir.types import f32, i8, i32
+from naiad.ir.types import f32, f64, i8, i32
 from naiad.llvm.features import Features
 
 
@@ -20,6 +20,7 @@ def _pack(dot: ops.Dot, b: Builder, features: Features) -> Value:
     left, right, result = dot.a.element, dot.b.element, dot.acc.element
     assert isinstance(left, Number) and isinstance(right, Number) and isinstance(result, Number)
     sums = result if result.bits >= 32 else f32 if result.is_float else i32
+    sums = f64 if dot.wide_sums and result.is_float else sums
     depth, columns = dot.b.shape[-2:]
     operand = microkernels.choose_operand(features, left, right, sums, depth, columns)
     if operand is sums and left.bits == right.bits < sums.bits:

@@ -95,7 +95,7 @@ def _histogram(op: ops.Histogram, program: Program) -> Array:
 @meaning(ops.Dot)
 def _dot(op: ops.Dot, program: Program) -> Array:
     result = number_of(op.acc)
-    working = u64 if result.is_integer else f64 if result is f64 else f32
+    working = u64 if result.is_integer else f64 if result is f64 or op.wide_sums else f32
     a, b, acc = (formats.convert(program[v], number_of(v), working) for v in (op.a, op.b, op.acc))
     total = acc + a @ b
     return formats.convert(total & 1 if result is i1 else total, working, result)

@@ -108,6 +108,8 @@ class Dot(Op):
     acc: Value
     precision: Precision = "ieee"
     max_imprecise_terms: int = 0
+    #: Matrix units round once for many products. This asks a host, which has none, to sum in `f64`.
+    wide_sums: bool = False
 
     def infer(self) -> Type:
         a, b, acc = self.a, self.b, self.acc
