@@ -70,6 +70,11 @@ def advance(e: Emitter, pointer: Reg, offset: Reg | int) -> Reg:
     return e.pure("ptr", 1, f"getelementptr i8, {pointer}, {offset}", pointer, offset)
 
 
+def copy_bytes(e: Emitter, target: Reg, source: Reg, count: Reg) -> None:
+    """The two ranges must not overlap."""
+    e.do(e.call_text("llvm.memcpy.p0.p0.i64", "void", [target, source, count, const(0, "i1")]))
+
+
 def interleave(e: Emitter, vectors: Values) -> Reg:
     """Take a lane from each in turn. Their number is a power of two."""
     if len(vectors) == 1:

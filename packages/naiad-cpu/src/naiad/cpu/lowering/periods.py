@@ -7,13 +7,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from naiad.cpu.lowering.buffers import Buffer, Index, advance
+from naiad.cpu.lowering.buffers import Buffer, Index, advance, copy_bytes
 from naiad.cpu.lowering.context import Context
 from naiad.cpu.lowering.guards import MeasuredBox, run_guards
 from naiad.ir import Value, ops
 from naiad.ir.addresses import Box, boxes
 from naiad.ir.addresses.views import long_axes
-from naiad.llvm.emitter import Reg, Values, const
+from naiad.llvm.emitter import Reg, Values
 from naiad.llvm.expressions import Expr, where
 
 
@@ -59,8 +59,7 @@ def repeat_period(cx: Context, row: Buffer, period: Expr, length: int) -> None:
     def double(values: list[Reg]) -> tuple[Reg, Values]:
         filled = Expr(e, values[0])
         count = filled.at_most(length * size - filled)
-        arguments = [advance(e, row.base, filled.reg), row.base, count.reg, const(0, "i1")]
-        e.do(e.call_text("llvm.memcpy.p0.p0.i64", "void", arguments))
+        copy_bytes(e, advance(e, row.base, filled.reg), row.base, count.reg)
         return (filled + count < length * size).reg, [(filled + count).reg]
 
     e.repeat([(period * size).reg], double)

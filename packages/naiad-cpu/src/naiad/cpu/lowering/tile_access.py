@@ -14,7 +14,7 @@ from dataclasses import replace
 
 from naiad.cpu.abi import ThreadWord
 from naiad.cpu.lowering.bounds import are_apart, is_inside, origin_at
-from naiad.cpu.lowering.buffers import Buffer, Index, SplitBuffer, to_stored
+from naiad.cpu.lowering.buffers import Buffer, Index, SplitBuffer, copy_bytes, to_stored
 from naiad.cpu.lowering.context import THREAD, Context
 from naiad.cpu.lowering.copies import Copier
 from naiad.cpu.lowering.formulas import Pass
@@ -204,8 +204,8 @@ class _Rows:
             size = (
                 (self.length if self.ragged else split.like(self.width)) - split
             ) * self.own.element.bytes
-            arguments = [*(places if copier.loads else places[::-1]), size.reg, const(0, "i1")]
-            e.do(e.call_text("llvm.memcpy.p0.p0.i64", "void", arguments))
+            target, source = places if copier.loads else places[::-1]
+            copy_bytes(e, target, source, size.reg)
 
         cx.nest(copier.shape, self.outer_axes, self.measured.corner, end_of_row)
 
