@@ -8,7 +8,7 @@ import pytest
 
 from naiad import knobs
 from naiad.runtime.cache import claim_entry
-from naiad.runtime.cache_size import list_entries
+from naiad.runtime.cache.size import list_entries
 
 from .samples import launch, make_shift, make_tuned
 

@@ -11,8 +11,7 @@ from contextlib import contextmanager
 import pytest
 
 from naiad import knobs
-from naiad.runtime import remote_cache
-from naiad.runtime.cache import CacheWarning, claim_entry
+from naiad.runtime.cache import CacheWarning, claim_entry, remote
 
 from .samples import launch, make_tuned
 
@@ -48,7 +47,7 @@ def server(tmp_path, monkeypatch):
     knobs.cache.remote_manager_class = "naiad.runtime.cache:RedisRemoteCacheBackend"
     knobs.redis.host, knobs.redis.port = HOST, started.port
     knobs.cache.remote_timeout = 60  # A busy machine is no outage.
-    monkeypatch.setattr(remote_cache, "_outages", {})
+    monkeypatch.setattr(remote, "_outages", {})
     with warnings.catch_warnings(action="error"):
         yield started
     started.stop()
@@ -66,7 +65,7 @@ def one_warning(reason):
 
 
 def end_the_pause():
-    remote_cache._outages.update(dict.fromkeys(remote_cache._outages, 0))
+    remote._outages.update(dict.fromkeys(remote._outages, 0))
 
 
 @pytest.mark.parametrize("manager", [None, "naiad.runtime.cache:RemoteCacheManager"])
@@ -119,8 +118,8 @@ def test_with_the_server_down_the_disk_serves_after_one_warning(server):
 
 def test_a_server_that_hangs_is_waited_for_once(server, monkeypatch):
     knobs.cache.remote_timeout = 0.2
-    waits, within = [], remote_cache._within
-    monkeypatch.setattr(remote_cache, "_within", lambda s, call: within(waits.append(s) or s, call))
+    waits, within = [], remote._within
+    monkeypatch.setattr(remote, "_within", lambda s, call: within(waits.append(s) or s, call))
     server.process.send_signal(signal.SIGSTOP)
     with one_warning(""):
         assert [launch(by=1), launch(by=2), launch(make_tuned())] == [1, 1, 4]
@@ -128,7 +127,7 @@ def test_a_server_that_hangs_is_waited_for_once(server, monkeypatch):
 
 
 def test_answers_that_each_come_in_time_share_one_budget(server):
-    class Sluggish(remote_cache.RedisRemoteCacheBackend):
+    class Sluggish(remote.RedisRemoteCacheBackend):
         def put(self, filename, data):
             time.sleep(0.4)
             super().put(filename, data)

@@ -9,7 +9,7 @@ import numpy as np
 from naiad import knobs, reinterpret
 from naiad.backends import GPUTarget
 from naiad.compiler import IRSource, compile
-from naiad.compiler.compiler import build
+from naiad.compiler.building import build
 from naiad.cpu.backend import CPUBackend
 from naiad.ir import evaluator, parse_function, verify
 from naiad.ir.passes import optimize

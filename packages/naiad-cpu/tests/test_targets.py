@@ -14,7 +14,7 @@ import naiad.language as tl
 from naiad import knobs
 from naiad.backends import GPUTarget
 from naiad.compiler import ASTSource
-from naiad.compiler.compiler import build
+from naiad.compiler.building import build
 from naiad.cpu import microkernels
 from naiad.cpu.backend import CPUBackend
 from naiad.errors import CompilationError, TritonError

@@ -55,7 +55,7 @@ class Call {
 
   py::dict by_name() const;
   py::tuple by_position() const;
-  // The call as a `naiad.runtime.calls.Call`.
+  // The call as a `naiad.runtime.launching.calls.Call`.
   py::object describe() const;
   [[noreturn]] void reject(size_t parameter, const BadArgument& fault) const;
 

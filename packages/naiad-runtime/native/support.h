@@ -15,23 +15,23 @@ namespace py = pybind11;
 // An interned string, made on first use.
 #define NAME(text)                                            \
   ([] {                                                       \
-    static PyObject *name = PyUnicode_InternFromString(text); \
+    static PyObject* name = PyUnicode_InternFromString(text); \
     return name;                                              \
   }())
 
 // Takes over a new reference, or throws the error that a null one stands for.
-inline py::object owned(PyObject *result) {
+inline py::object owned(PyObject* result) {
   if (!result) throw py::error_already_set();
   return py::reinterpret_steal<py::object>(result);
 }
 
-inline py::object attribute(py::handle object, PyObject *name) {
+inline py::object attribute(py::handle object, PyObject* name) {
   return owned(PyObject_GetAttr(object.ptr(), name));
 }
 
 // Null if the object has no such attribute.
-inline py::object optional_attribute(py::handle object, PyObject *name) {
-  PyObject *found = PyObject_GetAttr(object.ptr(), name);
+inline py::object optional_attribute(py::handle object, PyObject* name) {
+  PyObject* found = PyObject_GetAttr(object.ptr(), name);
   if (!found && PyErr_ExceptionMatches(PyExc_AttributeError)) {
     PyErr_Clear();
     return {};
@@ -39,7 +39,7 @@ inline py::object optional_attribute(py::handle object, PyObject *name) {
   return owned(found);
 }
 
-inline py::object call_method(py::handle object, PyObject *name) {
+inline py::object call_method(py::handle object, PyObject* name) {
   return owned(PyObject_CallMethodNoArgs(object.ptr(), name));
 }
 
@@ -53,21 +53,21 @@ inline uint64_t to_address(py::handle number) {
 inline std::string text_of(py::handle object) { return py::str(object); }
 inline std::string type_name(py::handle object) { return Py_TYPE(object.ptr())->tp_name; }
 
-// A member of `naiad.runtime.callbacks`, which decides whatever a warm launch need not.
-inline py::object callback(PyObject *name) {
-  static PyObject *module = nullptr;
-  if (!module) module = py::module_::import("naiad.runtime.callbacks").release().ptr();
+// A member of `naiad.runtime.launching.callbacks`, which decides whatever a warm launch need not.
+inline py::object callback(PyObject* name) {
+  static PyObject* module = nullptr;
+  if (!module) module = py::module_::import("naiad.runtime.launching.callbacks").release().ptr();
   return attribute(module, name);
 }
 
-[[noreturn]] inline void fail(PyObject *type, const std::string &message) {
+[[noreturn]] inline void fail(PyObject* type, const std::string& message) {
   PyErr_SetString(type, message.c_str());
   throw py::error_already_set();
 }
 
 // What is wrong with an argument. Whoever knows its name turns this into a Python exception.
 struct BadArgument {
-  PyObject *type;
+  PyObject* type;
   std::string predicate;
 };
 
@@ -76,18 +76,18 @@ template <class T, size_t N>
 class InlineVector {
  public:
   InlineVector() {}
-  InlineVector(const InlineVector &) = delete;
-  InlineVector &operator=(const InlineVector &) = delete;
+  InlineVector(const InlineVector&) = delete;
+  InlineVector& operator=(const InlineVector&) = delete;
 
-  void push_back(const T &value) {
+  void push_back(const T& value) {
     if (size_ == capacity_) grow();
     data_[size_++] = value;
   }
   size_t size() const { return size_; }
-  T &operator[](size_t index) { return data_[index]; }
-  const T &operator[](size_t index) const { return data_[index]; }
-  const T *begin() const { return data_; }
-  const T *end() const { return data_ + size_; }
+  T& operator[](size_t index) { return data_[index]; }
+  const T& operator[](size_t index) const { return data_[index]; }
+  const T* begin() const { return data_; }
+  const T* end() const { return data_ + size_; }
 
  private:
   [[gnu::noinline]] void grow() {
@@ -98,7 +98,7 @@ class InlineVector {
   }
 
   T inline_[N];
-  T *data_ = inline_;
+  T* data_ = inline_;
   size_t size_ = 0, capacity_ = N;
   std::unique_ptr<T[]> heap_;
 };

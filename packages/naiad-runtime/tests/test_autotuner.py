@@ -347,7 +347,7 @@ def test_stored_results_are_for_one_format_device_and_list(backend, tune, monkey
     knobs.autotuning.listener = lambda cache_hit, **_: hits.append(cache_hit)
     changes = [
         lambda: None,
-        lambda: monkeypatch.setattr("naiad.runtime.stored_timings.FORMAT_VERSION", 2),
+        lambda: monkeypatch.setattr("naiad.runtime.tuning.stored_timings.FORMAT_VERSION", 2),
         lambda: monkeypatch.setattr(backend.HostDriver, "get_device_properties", lambda *_: {}),
         lambda: monkeypatch.setattr(backend.HostBackend, "version", "2"),
         lambda: configs.pop(),

@@ -43,7 +43,7 @@ def test_the_key_covers_the_compiler_the_target_and_the_options(backend, monkeyp
     hashes.append(launch_afresh().hash)
     monkeypatch.setattr(backend.HostBackend, "version", "2")
     hashes.append(launch_afresh().hash)
-    monkeypatch.setattr(cache, "source_digest", lambda *packages: "edited")
+    monkeypatch.setattr(cache.keys, "source_digest", lambda *packages: "edited")
     hashes.append(launch_afresh().hash)
     assert len(set(hashes)) == len(backend.builds) == 7
 

@@ -9,7 +9,7 @@ import pytest
 from naiad import knobs
 from naiad.cli.cache import cache as command
 from naiad.runtime.cache import load_entry, store_entry
-from naiad.runtime.cache_size import cache_folder, list_entries
+from naiad.runtime.cache.size import cache_folder, list_entries
 
 
 def store(key, days_ago=0):

@@ -3,10 +3,10 @@ import struct
 import numpy as np
 import pytest
 
+from naiad.backends import device_log
+from naiad.backends.device_log import CLAIMED, FAILURE, PROGRAM, RECORDS, DeviceLog
 from naiad.errors import DeviceAssertionError
 from naiad.ir import Location
-from naiad.runtime import device_log
-from naiad.runtime.device_log import CLAIMED, FAILURE, PROGRAM, RECORDS, DeviceLog
 
 PLACE = Location("inner.py", 7, 4, 9, "inner", Location("outer.py", 3))
 MESSAGES = [

@@ -16,8 +16,8 @@ from collections.abc import Sequence
 from naiad.amd._launcher import Launcher
 from naiad.amd.devices import Devices
 from naiad.amd.libhip import COHERENT, RELAXED_CAPTURE
+from naiad.backends.device_log import LOG_BYTES, DeviceLog, Message
 from naiad.runtime._dispatch import PythonEntry
-from naiad.runtime.device_log import LOG_BYTES, DeviceLog, Message
 
 
 class Logs:

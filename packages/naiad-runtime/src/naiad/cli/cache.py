@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from naiad import knobs
 from naiad.knobs.descriptors import parse_size
-from naiad.runtime.cache_size import Stored, cache_folder, list_entries, prune
+from naiad.runtime.cache.size import Stored, cache_folder, list_entries, prune
 
 
 def cache(arguments: list[str]) -> int:

@@ -12,7 +12,7 @@ from typing import Any
 
 from naiad import knobs
 from naiad.compiler import jobs, workers
-from naiad.compiler.compiler import Build
+from naiad.compiler.building import Build
 from naiad.compiler.stages import Job, Product, run_stages
 from naiad.ir import Function
 from naiad.runtime import locks

@@ -28,7 +28,7 @@ def _set_knobs() -> Iterator[tuple[str, str, str]]:
 
 
 def _why_remote_is_idle(group: str) -> str | None:
-    from naiad.runtime.remote_cache import RemoteCacheManager
+    from naiad.runtime.cache.remote import RemoteCacheManager
 
     manager = knobs.cache.manager_class
     if not knobs.cache.remote_manager_class:

@@ -8,15 +8,16 @@ from functools import cached_property
 from typing import Any
 
 from naiad.backends import DriverBase, LoadedKernel
+from naiad.compiler.building import build
 from naiad.compiler.compiled import CompiledKernel, LazyDict
-from naiad.compiler.compiler import UnknownKeywordError, build
+from naiad.compiler.compiler import UnknownKeywordError
 from naiad.compiler.source import ALIAS_GROUP
 from naiad.frontend import MISSING
 from naiad.knobs.hooks import Hook
 from naiad.runtime import profiling
 from naiad.runtime._dispatch import Dispatcher
-from naiad.runtime.calls import Call, Choice, Parameter, check_launchable
 from naiad.runtime.driver import driver
+from naiad.runtime.launching.calls import Call, Choice, Parameter, check_launchable
 from naiad.runtime.signatures import Path, map_leaves, native_spelling
 
 

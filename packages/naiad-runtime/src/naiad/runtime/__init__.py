@@ -8,9 +8,9 @@ from naiad.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
     from naiad.runtime.autotuner import Autotuner, Config, Heuristics, autotune, heuristics
+    from naiad.runtime.cache.remote import RedisRemoteCacheBackend, RemoteCacheBackend
     from naiad.runtime.errors import InterpreterError, OutOfResources
     from naiad.runtime.jit import JITFunction, KernelInterface
-    from naiad.runtime.remote_cache import RedisRemoteCacheBackend, RemoteCacheBackend
     from naiad.runtime.tensors import MockTensor, TensorWrapper, reinterpret
 
 __all__ = [
@@ -38,7 +38,7 @@ __getattr__ = lazy_names(
         "autotuner": "Autotuner Config Heuristics autotune heuristics",
         "errors": "InterpreterError OutOfResources",
         "jit": "JITFunction KernelInterface",
-        "remote_cache": "RedisRemoteCacheBackend RemoteCacheBackend",
+        "cache.remote": "RedisRemoteCacheBackend RemoteCacheBackend",
         "tensors": "MockTensor TensorWrapper reinterpret",
     },
 )

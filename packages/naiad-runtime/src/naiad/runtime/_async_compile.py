@@ -15,8 +15,8 @@ from naiad.runtime import locks
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+    from naiad.compiler.building import Build
     from naiad.compiler.compiled import CompiledKernel
-    from naiad.compiler.compiler import Build
 
 
 class Mode(Protocol):

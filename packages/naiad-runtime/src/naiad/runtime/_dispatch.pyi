@@ -1,7 +1,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from naiad.runtime.calls import Call, Choice, Parameter
+from naiad.runtime.launching.calls import Call, Choice, Parameter
 
 class Dispatcher:
     """Launches one kernel. It asks `resolve` what to run for each new kind of call."""

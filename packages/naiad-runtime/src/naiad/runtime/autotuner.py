@@ -20,7 +20,7 @@ from naiad.runtime.tensors import TensorWrapper
 from naiad.tools.tensor_descriptor import TensorDescriptor
 
 if TYPE_CHECKING:
-    from naiad.runtime.tuning import Tuning
+    from naiad.runtime.tuning.search import Tuning
 
 __all__ = [
     "Autotuner",
@@ -212,8 +212,8 @@ class Autotuner(KernelInterface):
         self, key: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Config, bool]:
         """The best configuration, and whether it comes from stored timings."""
-        from naiad.runtime.stored_timings import Results, StoredTimings
-        from naiad.runtime.tuning import Tuning
+        from naiad.runtime.tuning.search import Tuning
+        from naiad.runtime.tuning.stored_timings import Results, StoredTimings
 
         tuning = self._tuning = Tuning(self, args, kwargs)
         self.nargs = self.name_arguments(args, {})
@@ -243,7 +243,7 @@ class Autotuner(KernelInterface):
         If there are none, `bench_fn` must fill it and `configs_timings`, which are then stored, and
         the result is false.
         """
-        from naiad.runtime.stored_timings import Results, StoredTimings
+        from naiad.runtime.tuning.stored_timings import Results, StoredTimings
 
         values = (self.nargs or {}).values()
         stored = StoredTimings(_jit_function(self.fn), tuning_key, configs, values)
@@ -256,7 +256,7 @@ class Autotuner(KernelInterface):
 
     def _bench(self, *args: Any, config: Config, **kwargs: Any) -> list[float]:
         """Time one configuration. Subclasses override this, and libraries call it."""
-        from naiad.runtime.tuning import Tuning
+        from naiad.runtime.tuning.search import Tuning
 
         with locks.tuning:
             if self._tuning:

@@ -8,7 +8,7 @@ from functools import cache
 from naiad import knobs
 from naiad.backends import BackendError, DriverBase, GPUTarget, backends
 from naiad.knobs.descriptors import note_change
-from naiad.runtime.calls import HOST
+from naiad.runtime.launching.calls import HOST
 
 
 @cache

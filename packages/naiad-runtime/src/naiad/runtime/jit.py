@@ -20,9 +20,9 @@ from naiad.frontend import (
 from naiad.ir.errors import CompilationError
 from naiad.language import constexpr, dtype
 from naiad.runtime._dispatch import Dispatcher, subscript
-from naiad.runtime.calls import Call, Choice, Parameter
 from naiad.runtime.driver import driver
-from naiad.runtime.mangling import mangle_type, native_specialize_impl
+from naiad.runtime.launching.calls import Call, Choice, Parameter
+from naiad.runtime.launching.mangling import mangle_type, native_specialize_impl
 from naiad.runtime.signatures import native_spelling
 from naiad.runtime.tensors import MockTensor, TensorWrapper, reinterpret
 
@@ -162,8 +162,8 @@ class JITFunction(KernelFunction, KernelInterface):
         return Dispatcher(self.__name__, parameters, self._choose)
 
     def _choose(self, call: Call) -> Choice | None:
-        from naiad.compiler.compiler import drop_compiler_frames
-        from naiad.runtime.selection import choose
+        from naiad.compiler.building import drop_compiler_frames
+        from naiad.runtime.launching.selection import choose
 
         try:
             return choose(self, call)
@@ -178,8 +178,8 @@ class JITFunction(KernelFunction, KernelInterface):
                 hook(*args, **kwargs)
             return self._dispatcher(grid, *args, **kwargs)
 
-        from naiad.compiler.compiler import drop_compiler_frames
-        from naiad.runtime.selection import warm_up
+        from naiad.compiler.building import drop_compiler_frames
+        from naiad.runtime.launching.selection import warm_up
 
         call = self._dispatcher.describe(*args, **kwargs)
         try:
@@ -220,7 +220,7 @@ class JITFunction(KernelFunction, KernelInterface):
 
     def preload(self, specialization_data: str) -> Any:
         """Compile what the `specialization_data` that a jit hook was given describes."""
-        from naiad.runtime.selection import preload
+        from naiad.runtime.launching.selection import preload
 
         return preload(self, specialization_data)
 

@@ -10,7 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from naiad.knobs.descriptors import note_change
-from naiad.runtime.calls import Call, Choice
+from naiad.runtime.launching.calls import Call, Choice
 
 if TYPE_CHECKING:
     from naiad.backends import DriverBase

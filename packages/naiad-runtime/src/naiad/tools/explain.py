@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 
 from naiad import knobs
 from naiad.compiler import CompiledKernel
-from naiad.compiler.compiler import build
+from naiad.compiler.building import build
 from naiad.ir.remarks import Remark, listening
 from naiad.tools import commands
 

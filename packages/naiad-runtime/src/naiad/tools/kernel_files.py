@@ -23,7 +23,7 @@ from naiad.frontend import KernelFunction, KernelParam
 from naiad.language.errors import RuleError
 from naiad.runtime import signatures
 from naiad.runtime.config import Config
-from naiad.runtime.mangling import mangle_type
+from naiad.runtime.launching.mangling import mangle_type
 from naiad.tools import plugins
 from naiad.tools.plugins import ToolError
 

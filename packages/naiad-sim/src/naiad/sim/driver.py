@@ -10,10 +10,10 @@ import numpy as np
 
 from naiad import knobs
 from naiad.backends import BackendError, DriverBase, GPUTarget
+from naiad.backends.device_log import LOG_BYTES, DeviceLog
 from naiad.backends.tensor_maps import MAP_BYTES, Recipe, can_map, read_recipes
 from naiad.runtime._dispatch import PythonEntry
 from naiad.runtime.allocation import allocate_scratch
-from naiad.runtime.device_log import LOG_BYTES, DeviceLog
 from naiad.runtime.errors import OutOfResources
 from naiad.sim import _engine
 from naiad.sim.amdgpu.chips import CHIPS

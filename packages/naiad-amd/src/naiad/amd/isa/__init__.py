@@ -12,6 +12,7 @@ from naiad.amd.isa import arithmetic, atomics, functions, lanes, memory, service
 from naiad.amd.isa.intrinsics import CONSTANT, LOCAL, compute, first_lane, perform, pointer
 from naiad.amd.isa.matrices import FP8, Multiplier
 from naiad.amd.isa.packing import PermutingEmitter
+from naiad.backends.device_log import Message, assertion_message, print_message
 from naiad.gpu import ops as gpu
 from naiad.gpu.assembly import inline_assembly
 from naiad.gpu.emitter import WordEmitter
@@ -31,7 +32,6 @@ from naiad.ir.errors import CompilationError
 from naiad.llvm.arithmetic import binary
 from naiad.llvm.emitter import Reg, bits_of, const, quoted
 from naiad.llvm.targets import PROCESSORS
-from naiad.runtime.device_log import Message, assertion_message, print_message
 
 #: What HIP would set up for a kernel. A launch fails where it cannot provide calls to the host.
 _UNUSED_SERVICES = [

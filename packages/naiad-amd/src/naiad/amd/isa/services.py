@@ -1,14 +1,14 @@
-"""Printing, assertions and questions about the hardware. `naiad.runtime.device_log` has the log."""
+"""Printing, assertions and questions about the hardware. `naiad.backends.device_log` has the log."""
 
 from __future__ import annotations
 
 from naiad.amd.architectures import Architecture
 from naiad.amd.isa.intrinsics import GLOBAL, compute, fetch, perform, pointer
+from naiad.backends.device_log import CAPACITY, CLAIMED, FAILURE, PROGRAM, RECORDS, WORD_BYTES
 from naiad.gpu.emitter import WordEmitter
 from naiad.gpu.isa import Regs
 from naiad.ir import Op, ops
 from naiad.llvm.emitter import Reg
-from naiad.runtime.device_log import CAPACITY, CLAIMED, FAILURE, PROGRAM, RECORDS, WORD_BYTES
 
 #: The kernel's last parameter, if it has messages.
 LOG = Reg("i64", 1, "%log")

@@ -17,7 +17,7 @@ from naiad.profiler.recording.hub import hub
 from naiad.profiler.recording.kernels import Chain, Kernel
 from naiad.profiler.recording.session import Site
 from naiad.profiler.scopes import COMPUTE_METADATA_SCOPE_NAME
-from naiad.runtime.calls import HOST, Call, Choice
+from naiad.runtime.launching.calls import HOST, Call, Choice
 from naiad.tools import plugins
 
 _PLAIN = int, float, str, list, tuple

@@ -22,7 +22,6 @@ from naiad.ir import Location, expand_macros, ops
 from naiad.ir.errors import CompilationError, Diagnostic, NaiadError, ProgramId
 from naiad.ir.origins import written_arguments
 from naiad.runtime._dispatch import PythonEntry
-from naiad.runtime.calls import HOST, Call, Choice, check_launchable
 from naiad.runtime.driver import driver
 from naiad.runtime.errors import InterpreterError
 from naiad.runtime.interpreter.arguments import Arguments, RawArgument, copied_to_host
@@ -30,7 +29,8 @@ from naiad.runtime.interpreter.bodies import Body, Interpreter, location_in
 from naiad.runtime.interpreter.tracing import Checker
 from naiad.runtime.interpreter.values import Evaluator, LaunchMemory
 from naiad.runtime.jit import JITFunction
-from naiad.runtime.specialization import backend_for, choose_options, typed_source
+from naiad.runtime.launching.calls import HOST, Call, Choice, check_launchable
+from naiad.runtime.launching.specialization import backend_for, choose_options, typed_source
 
 
 class NotCompilableWarning(Diagnostic, RuntimeWarning):

@@ -16,7 +16,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from naiad import knobs
-from naiad.runtime.cache import (
+from naiad.runtime.cache.managers import (
     CacheManager,
     CacheWarning,
     FileCacheManager,

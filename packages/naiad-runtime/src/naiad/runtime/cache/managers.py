@@ -1,39 +1,19 @@
-"""The disk cache.
-
-A manager only stores files. `store_entry` and `load_entry` add the checksums, so that a damaged
-entry reads as absent whichever manager holds it.
-"""
+"""Managers, each of which stores the files of one key."""
 
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
 import os
-import time
-import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping
 
 from naiad import knobs
-from naiad.backends import source_digest
-from naiad.runtime.cache_size import ENTRY_NAME, cache_folder, note_written
+from naiad.runtime.cache.keys import digest
+from naiad.runtime.cache.size import ENTRY_NAME, cache_folder, note_written
 
 #: Ends a claim.
 Release = Callable[[], object]
-
-_REMOTE_CLASSES = ("RedisRemoteCacheBackend", "RemoteCacheBackend", "RemoteCacheManager")
-_POLL_SECONDS = 0.02
-
-
-def __getattr__(name: str) -> Any:
-    """Settings name the remote classes as members of this module, as in Triton."""
-    if name not in _REMOTE_CLASSES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from naiad.runtime import remote_cache
-
-    return getattr(remote_cache, name)
 
 
 def release_nothing() -> None:
@@ -77,13 +57,14 @@ def plain_name(name: str) -> str:
     return name
 
 
-def write_atomically(path: str, data: str | bytes) -> None:
+def write_atomically(path: str, data: str | bytes | Iterable[bytes]) -> None:
     """Readers see the old file or the whole new one, whenever the writer dies."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     partial = f"{path}.{os.urandom(8).hex()}.partial"
     try:
         with open(partial, "xb") as file:
-            file.write(data.encode() if isinstance(data, str) else data)
+            data = data.encode() if isinstance(data, str) else data
+            file.writelines([data] if isinstance(data, bytes) else data)
         os.replace(partial, path)
     except BaseException:
         with contextlib.suppress(OSError):
@@ -154,93 +135,10 @@ class FileCacheManager(CacheManager):
 
 
 def get_cache_manager(key: str) -> CacheManager:
-    default = FileCacheManager
+    default: type[CacheManager] = FileCacheManager
     if knobs.cache.remote_manager_class:
-        default = __getattr__("RemoteCacheManager")
+        from naiad.runtime.cache.remote import RemoteCacheManager
+
+        default = RemoteCacheManager
     manager: CacheManager = (knobs.cache.manager_class or default)(key)
     return manager
-
-
-def claim_entry(key: str, seconds: float) -> Release | None:
-    """Become the one process that builds `key`, waiting for up to `seconds` while another is."""
-    deadline = time.monotonic() + seconds
-    while True:
-        try:
-            release = get_cache_manager(key).claim()
-        except OSError:
-            return release_nothing
-        if release or time.monotonic() >= deadline:
-            return release
-        time.sleep(_POLL_SECONDS)
-
-
-def digest(*parts: object) -> str:
-    """A key for values whose `repr` tells them apart."""
-    return hashlib.sha256(repr(parts).encode()).hexdigest()
-
-
-def triton_key() -> str:
-    """Changes with any edit to the part of the compiler that all backends share."""
-    packages = ("ir", "language", "frontend", "compiler", "backends", "runtime")
-    return source_digest(*(f"naiad.{package}" for package in packages))
-
-
-class Entry(NamedTuple):
-    record: Any
-    files: dict[str, str | bytes]
-    #: Where the manager keeps each file, by file name.
-    paths: dict[str, str]
-
-
-def _checksum(data: str | bytes) -> str:
-    return hashlib.sha256(data.encode() if isinstance(data, str) else data).hexdigest()
-
-
-def store_entry(
-    key: str, name: str, record: object, files: Mapping[str, str | bytes]
-) -> dict[str, str]:
-    """Store a JSON value and files by extension. Gives their paths, or none if it cannot."""
-    listing = {ext: [_checksum(data), isinstance(data, str)] for ext, data in files.items()}
-    content = {"key": key, "record": record, "files": listing}
-    index = json.dumps({"checksum": _checksum(json.dumps(content)), "content": content})
-    paths = {}
-    try:
-        manager = get_cache_manager(key)
-        for ext, data in {**files, "json": index}.items():
-            filename = f"{name}.{ext}"
-            paths[filename] = manager.put(data, filename, binary=isinstance(data, bytes))
-        manager.put_group(f"{name}.json", paths)
-    except OSError as error:
-        reason = error.strerror or error
-        message = f"the kernel cache in {knobs.cache.dir} cannot be written ({reason})"
-        warnings.warn(f"{message}; set TRITON_CACHE_DIR to another folder", CacheWarning, 1)
-        return {}
-    return paths
-
-
-def load_entry(key: str, name: str) -> Entry | None:
-    """What `store_entry` stored, or None if any of it is absent or damaged."""
-    try:
-        paths = get_cache_manager(key).get_group(f"{name}.json")
-    except OSError:
-        return None
-    try:
-        return _verified(key, name, paths) if paths else None
-    except (OSError, ValueError, LookupError, TypeError):
-        return None
-
-
-def _verified(key: str, name: str, paths: dict[str, str]) -> Entry | None:
-    with open(paths[f"{name}.json"], "rb") as file:
-        index = json.load(file)
-    content = index["content"]
-    if index["checksum"] != _checksum(json.dumps(content)) or content["key"] != key:
-        return None
-    files: dict[str, str | bytes] = {}
-    for ext, (checksum, is_text) in content["files"].items():
-        with open(paths[f"{name}.{ext}"], "rb") as file:
-            data = file.read()
-        if _checksum(data) != checksum:
-            return None
-        files[ext] = data.decode() if is_text else data
-    return Entry(content["record"], files, paths)

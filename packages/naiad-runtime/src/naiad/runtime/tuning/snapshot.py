@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 from naiad.frontend import MISSING
 from naiad.runtime._dispatch import Dispatcher
-from naiad.runtime.calls import Call, Parameter
 from naiad.runtime.driver import driver
+from naiad.runtime.launching.calls import Call, Parameter
 
 _reader = Dispatcher("autotune", [Parameter("value", MISSING, "", False, False)], None)
 
@@ -20,7 +20,7 @@ def _describe(values: Iterable[object]) -> Iterator[Call]:
             continue  # Only a constexpr parameter could take it.
 
 
-def place_of(values: Iterable[object]) -> int:
+def place_of_launch(values: Iterable[object]) -> int:
     """Where a launch with these arguments runs. A GPU's index is above `HOST`."""
     places = (call.place for call in _describe(values) if any(s.is_pointer for s in call.slots))
     place = max(places, default=None)

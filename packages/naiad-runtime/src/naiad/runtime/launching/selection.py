@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 from naiad import knobs
 from naiad.backends import BaseBackend, Options
+from naiad.compiler.building import Build, get_cache_key
 from naiad.compiler.compiled import CompiledKernel
-from naiad.compiler.compiler import Build, get_cache_key, make_backend
+from naiad.compiler.compiler import make_backend
 from naiad.compiler.source import ASTSource
 from naiad.runtime import locks, profiling
 from naiad.runtime._async_compile import FutureKernel, active_mode, resolved
-from naiad.runtime.calls import Call, Choice, check_launchable
 from naiad.runtime.driver import driver
-from naiad.runtime.serialization import deserialize, serialize
-from naiad.runtime.specialization import backend_for, choose_options, specialize
+from naiad.runtime.launching.calls import Call, Choice, check_launchable
+from naiad.runtime.launching.serialization import deserialize, serialize
+from naiad.runtime.launching.specialization import backend_for, choose_options, specialize
 
 if TYPE_CHECKING:
     from naiad.runtime.jit import JITFunction

@@ -6,12 +6,13 @@ import itertools
 from typing import TYPE_CHECKING, Any
 
 from naiad.backends import BaseBackend, Options
-from naiad.compiler.compiler import check_option_names, get_cache_key, make_backend
+from naiad.compiler.building import get_cache_key
+from naiad.compiler.compiler import check_option_names, make_backend
 from naiad.compiler.source import ALIAS_GROUP, DIVISIBILITY, POINTER_RANGE, ASTSource
 from naiad.language import constexpr
 from naiad.runtime.cache import digest, load_entry, store_entry
-from naiad.runtime.calls import Call, Slot
 from naiad.runtime.driver import driver
+from naiad.runtime.launching.calls import Call, Slot
 from naiad.runtime.signatures import Path, map_leaves
 from naiad.tools.tensor_descriptor import TensorDescriptor
 

@@ -12,7 +12,7 @@ from naiad.runtime.cache import digest, load_entry, store_entry, triton_key
 from naiad.runtime.config import Config
 from naiad.runtime.driver import driver
 from naiad.runtime.errors import AutotunerError
-from naiad.runtime.snapshot import place_of
+from naiad.runtime.tuning.snapshot import place_of_launch
 
 #: Rises whenever the record changes shape. A record of another version is tuned again.
 FORMAT_VERSION = 1
@@ -30,7 +30,7 @@ class StoredTimings:
     def __init__(
         self, kernel: KernelFunction, key: object, configs: Sequence[Config], values: Iterable[Any]
     ) -> None:
-        place = place_of(values)
+        place = place_of_launch(values)
         on, device = driver.for_place(place), max(place, 0)
         backend = make_backend(on.get_target(device))
         machine = type(on).__name__, backend.target, on.get_device_properties(device)

@@ -18,12 +18,12 @@ from naiad.frontend import constant_key
 from naiad.ir.errors import CompilationError
 from naiad.runtime._async_compile import compiling_together, resolved
 from naiad.runtime.autotuner import default_bench
-from naiad.runtime.calls import HOST, Call
 from naiad.runtime.config import Config
 from naiad.runtime.driver import driver
 from naiad.runtime.errors import AutotunerError, OutOfResources, PTXASError
 from naiad.runtime.jit import warmups
-from naiad.runtime.snapshot import Snapshot
+from naiad.runtime.launching.calls import HOST, Call
+from naiad.runtime.tuning.snapshot import Snapshot
 from naiad.testing.timing import quantiles_of
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Any
 
 from naiad.frontend import MISSING
 from naiad.runtime._dispatch import Dispatcher
-from naiad.runtime.calls import Call, Parameter
+from naiad.runtime.launching.calls import Call, Parameter
 from naiad.runtime.signatures import map_leaves
 from naiad.tools.tensor_descriptor import TensorDescriptor
 

@@ -14,8 +14,8 @@ from naiad.knobs.descriptors import changed
 from naiad.knobs.hooks import is_armed
 from naiad.language import constexpr, dtype
 from naiad.runtime import profiling
-from naiad.runtime.calls import ANYWHERE, HOST, SOME_GPU, Call, Slot
 from naiad.runtime.driver import driver
+from naiad.runtime.launching.calls import ANYWHERE, HOST, SOME_GPU, Call, Slot
 from naiad.runtime.signatures import NUMBERS, element_name
 from naiad.runtime.tensors import MockTensor, TensorWrapper
 from naiad.tools.tensor_descriptor import TensorDescriptor

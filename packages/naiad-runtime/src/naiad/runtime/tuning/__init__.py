@@ -1,0 +1,1 @@
+"""What an `Autotuner` does for a key that it has not seen."""
