@@ -16,6 +16,14 @@ jobs:
   nox:
     name: ${{ matrix.session }} on ${{ matrix.python }}
     runs-on: ubuntu-24.04
+    container:
+      # .ci/run installs Debian 12's packages, some of which Ubuntu lacks.
+      image: python:${{ matrix.python }}-bookworm
+      # The tests check that processes end, so orphans must be reaped. Chromium needs the memory.
+      options: --init --shm-size=2g
+    env:
+      # PyPI's PyTorch brings CUDA and Triton, which take gigabytes and are not used.
+      PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
     timeout-minutes: 90
     strategy:
       fail-fast: false
@@ -29,8 +37,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
-        with:
-          python-version: ${{ matrix.python }}
+      # The tests ask git for the project's files, which are not the container's user's.
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       # It installs the system packages that the tests need, and then calls nox.
-      - run: sudo env "PATH=$PATH" .ci/run --error-on-missing-interpreters --session ${{ matrix.session }}
+      - run: .ci/run --error-on-missing-interpreters --session ${{ matrix.session }}
