@@ -85,9 +85,9 @@ def test_a_knob_comes_before_a_wheel_and_a_wheel_before_a_toolkit(tmp_path, monk
 def test_a_missing_tool_says_how_to_get_it(uninstall):
     kernel = compile_for(scale_and_shift)
     uninstall()
-    with pytest.raises(MissingToolError, match=r"naiad\[nvidia\].*TRITON_NVDISASM_PATH"):
+    with pytest.raises(MissingToolError, match=r"pip .*cuda-nvdisasm.*TRITON_NVDISASM_PATH"):
         kernel.asm["sass"]
-    with pytest.raises(MissingToolError, match=r"naiad\[nvidia\].*TRITON_PTXAS_PATH"):
+    with pytest.raises(MissingToolError, match=r"pip .*cuda-nvcc.*TRITON_PTXAS_PATH"):
         compile_for(scale_and_shift)
 
 

@@ -68,7 +68,7 @@ def test_a_mistake_shows_before_anything_is_measured(monkeypatch, tmp_path):
         with pytest.raises(ValueError, match=message):
             perf_report([benchmark(), benchmark(**changes)])(None).run()
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(ImportError, match=r"naiad\[reports\]"):
+    with pytest.raises(ImportError, match="pip install matplotlib pandas"):
         perf_report(benchmark())(None).run(save_path=tmp_path)
 
 

@@ -26,8 +26,7 @@ def kernel_metadata(code_object: bytes) -> dict[str, Any]:
     try:
         import msgpack
     except ImportError:
-        advice = 'install naiad with its extra (pip install "naiad[amd]")'
-        raise MissingToolError(f"msgpack was not found; {advice}") from None
+        raise MissingToolError("compiling for AMD's GPUs needs `pip install msgpack`") from None
 
     for section in elf.read(code_object)[1]:
         for kind, content in elf.notes(section) if section.kind == elf.NOTE else ():

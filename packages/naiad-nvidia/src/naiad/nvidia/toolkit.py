@@ -11,7 +11,8 @@ from naiad.backends import BackendError
 from naiad.knobs.tools import NvidiaTool, find_in_cuda
 from naiad.nvidia.architectures import Architecture
 
-_INSTALL = 'install naiad with its extra (pip install "naiad[nvidia]"), set CUDA_HOME to a toolkit'
+_WHEELS = "nvidia-cuda-nvcc-cu12 nvidia-cuda-cuobjdump nvidia-cuda-nvdisasm"
+_INSTALL = f"run `pip install --upgrade {_WHEELS}`, set CUDA_HOME to a toolkit"
 _FIRST_BLACKWELL = 100
 
 

@@ -53,7 +53,7 @@ def _library(name: str) -> Any:
     try:
         return import_module(name)
     except ImportError as error:
-        raise ImportError(f"perf_report needs {name}: pip install 'naiad[reports]'") from error
+        raise ImportError(f"perf_report needs {name}: pip install matplotlib pandas") from error
 
 
 def _spread(result: Any) -> tuple[Any, Any, Any]:

@@ -61,7 +61,7 @@ def _redis_client(host: str, port: int, password: str | None, timeout: float) ->
         from redis.backoff import NoBackoff
         from redis.retry import Retry
     except ImportError as error:
-        raise ImportError("the Redis cache needs `pip install 'naiad[redis]'`") from error
+        raise ImportError("the Redis cache needs `pip install redis`") from error
     return Redis(
         host,
         port,
