@@ -11,7 +11,7 @@ import numpy as np
 import naiad
 import naiad.language as tl
 import naiad.profiler as proton
-from naiad.profiler.recording.session import deep_recursion
+from naiad.profiler.recording.store import deep_recursion
 
 
 def describe_add(grid, metadata, arguments):

@@ -11,7 +11,7 @@ import pytest
 
 from naiad.cli import main
 from naiad.profiler.viewer import read
-from naiad.profiler.viewing import charts
+from naiad.profiler.viewing.charts.timeline import timeline
 from naiad.profiler.viewing.page import make_page
 from naiad.profiler.viewing.profile import Span
 
@@ -117,7 +117,7 @@ def test_every_kind_of_profile_makes_a_page(settings, launches):
 def test_a_long_timeline_is_merged_into_few_bars_that_cover_it():
     profile = read(write("a", proton_tree()))
     profile.spans = [Span("add", "kernel", ("CPU", "thread 0"), 10 * n, 8) for n in range(50000)]
-    figure, notes = charts.timeline(profile, {}, is_time=True)
+    figure, notes = timeline(profile, {}, is_time=True)
     (bars,) = figure["data"]
     assert len(bars["x"]) <= 6000 and "one bar" in notes[0]
     assert bars["base"][-1] + bars["x"][-1] == pytest.approx(499.998)
@@ -130,5 +130,5 @@ def test_a_long_timeline_is_merged_into_few_bars_that_cover_it():
 def test_programs_have_lanes_of_their_own_only_where_they_overlap(device, rows):
     profile = read(write("a", [node("ROOT"), {device: {"0": {}}}]))
     profile.spans = [Span("load", "k", (f"k Core0 CTA{n}", "warp 0"), n, 1) for n in (10, 9)]
-    figure, _ = charts.timeline(profile, {}, is_time=True)
+    figure, _ = timeline(profile, {}, is_time=True)
     assert figure["layout"]["yaxis"]["ticktext"] == [f"{row} warp 0" for row in rows]

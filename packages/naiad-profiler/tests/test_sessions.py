@@ -383,8 +383,10 @@ def test_a_profile_that_cannot_be_written_is_not_lost():
     with pytest.raises(proton.ProfilerError, match='data="trace"'):
         proton.finalize(session, "chrome_trace")
     os.rmdir("made")
-    with pytest.raises(FileNotFoundError):
+    Path("made").touch()
+    with pytest.raises(FileExistsError):
         proton.finalize(session)
+    os.remove("made")
     os.mkdir("made")
     os.chdir("made")
     proton.finalize(session)

@@ -2,7 +2,7 @@
 
 import sys
 
-from naiad.profiler.commands import profile
+from naiad.profiler.commands.profile import profile
 
 if __name__ == "__main__":
     sys.exit(profile(sys.argv[1:]))

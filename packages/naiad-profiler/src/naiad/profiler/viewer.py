@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
-from naiad.profiler.recording.session import deep_recursion
+from naiad.profiler.recording.store import deep_recursion
 from naiad.profiler.viewing import table
 from naiad.profiler.viewing.limits import measure_peaks
 from naiad.profiler.viewing.reading import read

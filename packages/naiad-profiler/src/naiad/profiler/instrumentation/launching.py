@@ -17,7 +17,8 @@ from naiad.profiler.instrumentation.layout import WORD, Header, Layout
 from naiad.profiler.recording.devices import CPU, SIMULATOR
 from naiad.profiler.recording.hub import hub
 from naiad.profiler.recording.kernels import Kernel
-from naiad.profiler.recording.session import Path, Site, Store
+from naiad.profiler.recording.session import Site
+from naiad.profiler.recording.store import Path, Store
 from naiad.profiler.recording.trace import EVENT, Kind
 
 if TYPE_CHECKING:

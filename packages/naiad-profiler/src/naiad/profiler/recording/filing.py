@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from naiad.profiler.metrics import BYTES, COUNT, FLOPS, TIME, split_name
 from naiad.profiler.recording.devices import CPU, Device
 from naiad.profiler.recording.kernels import Kernel, by_line
-from naiad.profiler.recording.session import Session, Site, Store
+from naiad.profiler.recording.session import Session, Site
+from naiad.profiler.recording.store import Store
 from naiad.profiler.recording.trace import EVENT, Kind
 from naiad.profiler.recording.tree import finite
 from naiad.profiler.recording.vendors import Vendor

@@ -22,7 +22,8 @@ from naiad.profiler.hooks.hook import Hook, attach
 from naiad.profiler.hooks.launch import LaunchHook
 from naiad.profiler.metrics import Notes
 from naiad.profiler.mode import PCSampling
-from naiad.profiler.recording.session import TIMELINE_EVENTS, Session, Store
+from naiad.profiler.recording.session import TIMELINE_EVENTS, Session
+from naiad.profiler.recording.store import Store
 from naiad.profiler.recording.vendors import BACKENDS, Vendor
 from naiad.runtime import profiling
 

@@ -3,36 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-import json
-import linecache
 import os
-import sys
 import time
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import naiad
 from naiad.profiler import mode as modes
 from naiad.profiler.errors import ProfilerError, optional_module
 from naiad.profiler.hooks.hook import Hook
-from naiad.profiler.recording import peaks, vendors
-from naiad.profiler.recording.devices import Device
+from naiad.profiler.recording import vendors
+from naiad.profiler.recording.store import OWN_FOLDERS, Path, Store
 from naiad.profiler.recording.trace import Trace
-from naiad.profiler.recording.tree import Tree
+from naiad.runtime.cache import write_atomically
 
 if TYPE_CHECKING:
-    from naiad.profiler.recording.kernels import Chain, Kernel
+    from naiad.profiler.recording.kernels import Kernel
 
-#: Of what naiad adds to Hatchet's and Chrome's formats, under the key "naiad".
-FORMAT_VERSION = 1
 #: A tree keeps so many events, to show how the program begins.
 TIMELINE_EVENTS = 2000
-#: The lines of source that are kept on each side of one that has metrics.
-_CONTEXT_LINES = 40
-_OWN_FOLDERS = tuple(os.path.join(os.path.abspath(folder), "") for folder in naiad.__path__)
-
-Path = tuple[str, ...]
 
 
 class Site(NamedTuple):
@@ -48,53 +36,6 @@ class Site(NamedTuple):
     note: str
     kernel: int
     device: int
-
-
-class Store:
-    """The data of one phase."""
-
-    def __init__(self, trace: Trace) -> None:
-        self.tree, self.trace = Tree(), trace
-        self.devices: set[Device] = set()
-        self.losses: Counter[str] = Counter()
-        self._lines: dict[str, set[int]] = {}
-
-    def add_lines(self, kernel: Path, lines: Mapping[Chain, Mapping[str, int]]) -> None:
-        now = time.monotonic_ns()
-        top = self.tree.root.below(kernel, now)
-        for chain, metrics in lines.items():
-            node = top
-            for file, line, function in chain:
-                # The language's own helpers count at the line that calls them.
-                if line and not file.startswith(_OWN_FOLDERS):
-                    node = node.below([f"{file}:{line}@{function}"], now + line)
-                    node.first = line
-                    self._lines.setdefault(file, set()).add(line)
-            self.tree.add(node, metrics)
-
-    def _sources(self) -> dict[str, dict[str, str]]:
-        """The text travels with the profile, since the file may change or be elsewhere."""
-        sources = {}
-        for file, lines in self._lines.items():
-            text = linecache.getlines(file)
-            near = {n + d for n in lines for d in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)}
-            kept = sorted(number for number in near if 0 < number <= len(text))
-            sources[file] = {str(number): text[number - 1].rstrip() for number in kept}
-        return sources
-
-    def to_hatchet(self, with_timeline: bool) -> list[Any]:
-        root = self.tree.to_hatchet()
-        root["naiad"] = {"version": FORMAT_VERSION, "sources": self._sources()}
-        root["naiad"]["losses"] = dict(self.losses)
-        if with_timeline:
-            root["naiad"]["timeline"] = self.trace.to_rows()
-        devices: dict[str, dict[str, Any]] = {}
-        for device in sorted(self.devices, key=str):
-            described = device.describe()
-            if known := peaks.stored(device.type, described):
-                described["peaks"] = known
-            devices.setdefault(device.type, {})[str(device.number)] = described
-        return [root, devices]
 
 
 def _one_of(name: str, value: object, choices: Collection[str]) -> None:
@@ -159,7 +100,7 @@ class Session:
     def path_of(self, site: Site, kernel: Kernel | None) -> Path:
         path = site.scopes
         if self.context == "python":
-            path = tuple(frame for frame in site.frames if not frame.startswith(_OWN_FOLDERS))
+            path = tuple(frame for frame in site.frames if not frame.startswith(OWN_FOLDERS))
         if site.state and (site.note or not site.is_scope):
             path += (site.state,)
         if site.is_scope:
@@ -208,39 +149,5 @@ class Session:
         for phase in sorted(self.stores):
             if below is None or phase < below:
                 file = self.file(format, None if is_whole else phase)
-                _write(file, _encode(self.stores[phase], format or self.format))
+                write_atomically(file, self.stores[phase].encode(format or self.format))
                 del self.stores[phase]
-
-
-def _encode(store: Store, format: str) -> Iterable[bytes]:
-    if format == "chrome_trace":
-        header = {"version": FORMAT_VERSION, "tree": store.to_hatchet(with_timeline=False)}
-        return map(str.encode, store.trace.to_chrome(header))
-    tree = store.to_hatchet(with_timeline=store.trace.room is not None)
-    if format == "hatchet_msgpack":
-        return [optional_module("msgpack", "MessagePack").packb(tree)]
-    with deep_recursion():
-        return [json.dumps(tree).encode()]
-
-
-@contextlib.contextmanager
-def deep_recursion() -> Iterator[None]:
-    """A tree of Python's calls takes two levels of JSON for each, on top of the caller's own."""
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(4 * limit)
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
-
-
-def _write(path: str, pieces: Iterable[bytes]) -> None:
-    """An earlier profile of that name stays whole until the new one is."""
-    partial = f"{path}.{os.getpid()}.partial"
-    try:
-        with open(partial, "wb") as file:
-            file.writelines(pieces)
-        os.replace(partial, path)
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(partial)

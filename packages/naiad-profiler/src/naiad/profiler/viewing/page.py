@@ -12,7 +12,11 @@ from string import Template
 from naiad.profiler.errors import optional_module
 from naiad.profiler.metrics import COUNT, SAMPLES, TIME
 from naiad.profiler.recording.devices import CPU, SIMULATOR
-from naiad.profiler.viewing import charts, units
+from naiad.profiler.viewing import units
+from naiad.profiler.viewing.charts.flame_graph import flames
+from naiad.profiler.viewing.charts.roofline import roofline
+from naiad.profiler.viewing.charts.style import GREY, PALETTE, Figure
+from naiad.profiler.viewing.charts.timeline import timeline
 from naiad.profiler.viewing.kernels import INSTRUCTIONS, KernelTotals, kernels_of
 from naiad.profiler.viewing.limits import Limits
 from naiad.profiler.viewing.listings import listing
@@ -78,11 +82,11 @@ class _Page:
         self.all_kernels = kernels_of(profile, self.limits)
         self.kernels = self.all_kernels[:_MOST_KERNELS]
         names = dict.fromkeys(kernel.name for kernel in self.kernels)
-        self.colours = dict(zip(names, cycle(charts.PALETTE)))
+        self.colours = dict(zip(names, cycle(PALETTE)))
         self.cost = next((m for m in (TIME, SAMPLES, INSTRUCTIONS) if self.totals.get(m)), COUNT)
-        self.figures: list[charts.Figure] = []
+        self.figures: list[Figure] = []
 
-    def chart(self, figure: charts.Figure, is_hidden: bool = False) -> str:
+    def chart(self, figure: Figure, is_hidden: bool = False) -> str:
         self.figures.append(figure)
         return f'<div class="chart" data-figure="{len(self.figures) - 1}"{" hidden" * is_hidden}></div>'
 
@@ -172,13 +176,13 @@ class _Page:
                 work / seconds if seconds else 0, "≈ " * bool(text and kernel.is_guessed) + text
             )
         if kernel.least and seconds:
-            yield _meter(kernel.least / seconds, charts.GREY)
+            yield _meter(kernel.least / seconds, GREY)
             yield f"<td>{'arithmetic' if kernel.compute > kernel.memory else 'memory'}</td>"
         else:
             yield _cell(0, "") + "<td></td>"
 
     def flame_graph(self) -> Iterator[str]:
-        figures = charts.flames(self.profile, self.colours)
+        figures = flames(self.profile, self.colours)
         if len(figures) > 1:
             buttons = (
                 f'<button aria-pressed="{json.dumps(not n)}">{title}</button>'
@@ -196,7 +200,7 @@ class _Page:
             yield _note('The profile has no events. A profile with data="trace" keeps them.')
             return
         is_time = "ticks (count)" not in self.profile.metrics
-        figure, notes = charts.timeline(self.profile, self.colours, is_time)
+        figure, notes = timeline(self.profile, self.colours, is_time)
         yield self.chart(figure)
         yield _note(" ".join(["Drag to zoom, and double-click to go back.", *notes]))
 
@@ -207,7 +211,7 @@ class _Page:
         for device in dict.fromkeys(kernel.device for kernel in placed):
             members = [kernel for kernel in placed if kernel.device == device][:_MOST_POINTS]
             roof = self.limits.roofs.get(device)
-            yield self.chart(charts.roofline(members, roof, self.colours))
+            yield self.chart(roofline(members, roof, self.colours))
             origin = "are not known: view the profile on the machine that made it"
             if roof:
                 origin = "were measured on it" if roof.is_measured else "are from its data sheet"

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from naiad.profiler.errors import ProfilerError, optional_module
 from naiad.profiler.metrics import COUNT, TIME
-from naiad.profiler.recording.session import FORMAT_VERSION, deep_recursion
+from naiad.profiler.recording.store import FORMAT_VERSION, deep_recursion
 from naiad.profiler.scopes import COMPUTE_METADATA_SCOPE_NAME
 from naiad.profiler.viewing.profile import Frame, Profile, Span, is_number
 

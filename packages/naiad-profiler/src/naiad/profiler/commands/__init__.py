@@ -1,0 +1,1 @@
+"""The subcommands that the profiler adds to `naiad`."""
