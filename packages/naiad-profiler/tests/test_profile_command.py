@@ -97,6 +97,14 @@ def test_a_module_runs_too_and_its_own_profiles_do_not_disturb_the_command():
     assert [load(f"{name}.hatchet").total("count") for name in ("own", "proton")] == [1, 3]
 
 
+def test_the_command_does_not_overwrite_a_profile_of_the_script():
+    ending = "import triton.profiler as proton\nlaunch()\nproton.start()\nlaunch()\n"
+    done = run(ending + "proton.finalize()\n", "profile", "-q", "script.py")
+    names = "proton.hatchet", "proton.command.hatchet"
+    assert [load(name).total("count") for name in names] == [1, 2]
+    assert names[1] in done.stderr
+
+
 @pytest.mark.parametrize("arguments", [[], ["absent.py"], ["absent"]])
 def test_a_missing_script_is_refused_and_nothing_is_written(arguments, capsys):
     with pytest.raises(SystemExit):

@@ -61,7 +61,7 @@ def profile(arguments: list[str]) -> int:
     if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
         signal.signal(signal.SIGTERM, _terminate)
     # By then Python has waited for the script's threads, which may still launch kernels.
-    atexit.register(_finish, session, given.quiet)
+    atexit.register(_finish, session, session.path, given.quiet)
     return _run(command)
 
 
@@ -104,11 +104,14 @@ def _run(command: list[str]) -> int:
     return 0
 
 
-def _finish(session: Session, is_quiet: bool) -> None:
+def _finish(session: Session, asked_path: str, is_quiet: bool) -> None:
     if hub.command is not session:  # This is the child of a fork.
         return
     hub.command = None
     hub.close_all()
+    if session.path != asked_path:
+        reason = "the script has a profile of the same name"
+        print(f"naiad profile: {reason}, so this one is {session.file()}", file=sys.stderr)
     if not (is_quiet or session.phase or session.is_periodic):
         _summarize(session.file())
 

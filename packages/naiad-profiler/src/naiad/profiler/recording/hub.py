@@ -81,6 +81,8 @@ class Hub:
                     self.set_active([other], True)
                     return number
             self._check(session)
+            if self.command and self.command.path == session.path:
+                self.command.path += ".command"  # Or it would overwrite the script's at the end.
             if _needs_vendor(session):
                 self._vendor = self._vendor or Vendor(session.backend, session.mode)
                 self._vendor.check_serves(session.backend, session.mode)
