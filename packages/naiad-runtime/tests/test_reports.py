@@ -9,6 +9,7 @@ import pytest
 import naiad
 import naiad.language as tl
 from naiad import testing
+from naiad.backends import GPUTarget
 from naiad.testing import Benchmark, perf_report
 
 
@@ -86,6 +87,15 @@ def test_peak_rates_match_the_data_sheet_of_an_a100(backend, gpu, monkeypatch):
     assert [round(rate, 1) for rate in simd] == [19.5, 78]
     with pytest.raises(naiad.NaiadError, match="no such peak"):
         testing.get_max_tensorcore_tflops(tl.float8e5, 1_410_000)
+
+
+def test_bandwidth_matches_the_data_sheet_of_an_mi300x(backend, gpu, monkeypatch):
+    mi300x = {"mem_clock_rate": 1_300_000, "mem_bus_width": 8192}
+    monkeypatch.setattr(backend.DeviceDriver, "get_device_properties", lambda *_: mi300x)
+    monkeypatch.setattr(
+        backend.DeviceDriver, "get_target", lambda *_: GPUTarget("hip", "gfx942", 64)
+    )
+    assert round(testing.get_dram_gbps()) == 5325
 
 
 def test_clocks_are_read_and_locked_through_nvidia_smi(tmp_path, monkeypatch):

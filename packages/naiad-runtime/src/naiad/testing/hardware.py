@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from naiad.backends.data_sheets import MATRIX_FLOPS, memory_bandwidth
 from naiad.ir.errors import NaiadError
 from naiad.runtime.driver import driver
+from naiad.runtime.signatures import element_name
 
-# Dense operations in one clock of one multiprocessor, by compute capability. A multiply-add is two.
-# NVIDIA's tensor cores take twice the elements at half the width, so the table is for 16 bits.
-_TENSOR_OPS = {70: 1024, 75: 1024, 80: 2048, 86: 1024, 89: 1024, 90: 4096}
+#: Operations in one cycle of one multiprocessor, by compute capability. A multiply-add is two.
 _SIMD_OPS = {
     70: {"fp32": 128, "fp16": 256},
     75: {"fp32": 128, "fp16": 256},
@@ -66,8 +66,7 @@ def get_dram_gbps(device: Any = None) -> float:
     arch, properties = _describe(device)
     if "mem_bus_width" not in properties:
         raise NaiadError(f"the driver for {arch} does not know the bandwidth of its memory")
-    transfers = 2 * properties["mem_clock_rate"] * 1e3
-    return float(transfers * properties["mem_bus_width"] / 8 / 1e9)
+    return memory_bandwidth(arch, properties["mem_bus_width"], properties["mem_clock_rate"]) / 1e9
 
 
 def _peak(ops: float | None, clock_rate: float, device: Any, dtype: object) -> float:
@@ -77,21 +76,17 @@ def _peak(ops: float | None, clock_rate: float, device: Any, dtype: object) -> f
     return float(ops * properties["multiprocessor_count"] * clock_rate * 1e-9)
 
 
-def _spell(dtype: Any) -> str:
-    from naiad.runtime.signatures import element_name
-
-    return str(element_name(dtype))
-
-
 def get_max_tensorcore_tflops(dtype: Any, clock_rate: float, device: Any = None) -> float:
     """The peak of an NVIDIA GPU's tensor cores at `clock_rate` kHz, without sparsity."""
     arch, _ = _describe(device)
-    bits, first = _TENSOR_TYPES.get(_spell(dtype), (0, 0))
-    is_known = bits and arch in _TENSOR_OPS and arch >= first
-    return _peak(_TENSOR_OPS[arch] * 16 / bits if is_known else None, clock_rate, device, dtype)
+    bits, first = _TENSOR_TYPES.get(element_name(dtype), (0, 0))
+    halves = MATRIX_FLOPS["cuda"].get(str(arch))
+    # The cores take twice the elements at half the width.
+    ops = halves * 16 / bits if halves and bits and arch >= first else None
+    return _peak(ops, clock_rate, device, dtype)
 
 
 def get_max_simd_tflops(dtype: Any, clock_rate: float, device: Any = None) -> float:
     """The peak of an NVIDIA GPU's ordinary cores at `clock_rate` kHz."""
     arch, _ = _describe(device)
-    return _peak(_SIMD_OPS.get(arch, {}).get(_spell(dtype)), clock_rate, device, dtype)
+    return _peak(_SIMD_OPS.get(arch, {}).get(element_name(dtype)), clock_rate, device, dtype)
