@@ -1,5 +1,6 @@
 // The module `naiad.nvidia._launcher`: the way from the runtime's dispatcher to the CUDA driver.
 // Python loads libcuda and the kernels, and words the errors. Its stub file describes each member.
+#include <naiad/gil.h>
 #include <naiad/launcher.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -113,10 +114,8 @@ class Launcher {
       captured = capture != kCaptureStatusNone;
     }
     // A launch blocks while the queue is full, and what is queued may be waiting for Python.
-    PyThreadState* thread = PyEval_SaveThread();
-    Status status = cuda.launch_kernel(&config, kernel_, parameters, nullptr);
-    PyEval_RestoreThread(thread);
-    return status;
+    const GilReleased released;
+    return cuda.launch_kernel(&config, kernel_, parameters, nullptr);
   }
 
   std::shared_ptr<Connection> connection_;

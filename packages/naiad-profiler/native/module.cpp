@@ -1,6 +1,6 @@
 // The module `naiad.profiler._native`. Its stub file describes each member.
 #include <naiad/gil.h>
-#include <naiad/launch.h>
+#include <naiad/launcher.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
@@ -57,18 +57,6 @@ struct Probe {
   uintptr_t code;
   uint32_t code_bytes;
   int64_t announced_in = kIdle;
-
-  static int call(void* self, const NaiadLaunch* request) {
-    try {
-      static_cast<Probe*>(self)->launch(*request);
-      return 0;
-    } catch (py::error_already_set& error) {
-      error.restore();
-    } catch (const std::exception& error) {
-      PyErr_SetString(PyExc_RuntimeError, error.what());
-    }
-    return -1;
-  }
 
   void launch(const NaiadLaunch& request) {
     make_room();
@@ -144,7 +132,7 @@ std::unique_ptr<Probe> make_probe(py::handle capsule, int64_t number, py::object
                                          std::move(pointers),
                                          code,
                                          code_bytes});
-  probe->entry = {Probe::call, probe.get()};
+  probe->entry = {call_launcher<Probe>, probe.get()};
   return probe;
 }
 

@@ -56,7 +56,7 @@ enum class Kind {
 
 Kind kind_of(py::handle object);
 
-// Where memory is: a GPU's index, or one of these. `callbacks` lists the same.
+// Where memory is: a GPU's index, or one of these. `calls` lists the same.
 enum Place : int32_t { kHost = -1, kSomeGpu = -2, kAnywhere = -3 };
 
 struct Memory {

@@ -1,4 +1,4 @@
-// What the native launchers of GPUs share.
+// What the native launchers of GPUs, and the profiler's probe, share.
 #pragma once
 
 #include <naiad/launch.h>
