@@ -15,6 +15,7 @@ from typing import Any
 
 from naiad import knobs
 from naiad.backends import BackendError, gpu
+from naiad.backends.gpu.finding import copies_in, loaded_copies
 
 #: More than `hipDeviceProp_t` takes in any release.
 PROPERTY_BYTES = 4096
@@ -164,32 +165,24 @@ class Library(gpu.Library):
         return str(names[-1].decode())
 
 
-def _libraries_in(folder: Path) -> list[Path]:
-    return sorted(folder.glob(f"{_FILE}*"), key=lambda path: len(path.name))
-
-
 def _candidates() -> Iterator[Path]:
     """Streams and memory belong to one copy of the library, so it must be the one PyTorch uses."""
-    if (maps := Path("/proc/self/maps")).exists():
-        loaded = re.findall(
-            rf"(?m) (/.*/{_FILE}[.\w-]*)$", maps.read_text(errors="surrogateescape")
-        )
-        yield from map(Path, loaded)
+    yield from loaded_copies(_FILE)
     for package in ("torch", "_rocm_sdk_core"):
         found = importlib.util.find_spec(package)
         for folder in (found and found.submodule_search_locations) or ():
-            yield from _libraries_in(Path(folder, "lib"))
+            yield from copies_in(Path(folder, "lib"), _FILE)
     for root in (os.environ.get("HIP_PATH"), os.environ.get("ROCM_PATH"), "/opt/rocm"):
-        yield from _libraries_in(Path(root, "lib")) if root else ()
+        yield from copies_in(Path(root, "lib"), _FILE) if root else ()
     # A distribution's package has no file without a version.
     for folder in ("/usr/lib/x86_64-linux-gnu", "/usr/lib64"):
-        yield from _libraries_in(Path(folder))
+        yield from copies_in(folder, _FILE)
 
 
 @cache
 def _load(given: str | None) -> Library:
     if given and os.path.isdir(given):
-        given = str(next(iter(_libraries_in(Path(given))), Path(given, _FILE)))
+        given = str(next(iter(copies_in(given, _FILE)), Path(given, _FILE)))
     return Library(given or str(next(_candidates(), _FILE)))
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import glob
-import hashlib
 import os
 import re
 import shutil
@@ -11,11 +10,11 @@ import subprocess
 import sys
 import sysconfig
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from naiad.amd.architectures import Architecture
 from naiad.backends import BackendError
+from naiad.runtime.cache import file_digest
 
 if TYPE_CHECKING:
     from naiad.llvm.machine import Machine
@@ -77,8 +76,7 @@ def link(
         )
     text = machine.link(text + _ocml_settings(machine.target.cpu, text), [ocml])
     # Only the kernels that use it are compiled again when it changes.
-    digest = hashlib.sha256(Path(ocml).read_bytes()).hexdigest()
-    metadata["called_libraries"] = metadata["called_libraries"] | {ocml: digest}
+    metadata["called_libraries"] = metadata["called_libraries"] | {ocml: file_digest(ocml)}
     return text
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from naiad import knobs
 from naiad.backends import BaseBackend, GPUTarget, Options, Stage, View, source_digest
+from naiad.backends.compiler import OptionError
 from naiad.nvidia import toolkit
 from naiad.nvidia.architectures import HOPPER, architecture_of
 
@@ -33,10 +34,10 @@ class CUDAOptions(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not isinstance(self.num_stages, int) or self.num_stages < 0:
-            raise ValueError(f"num_stages must be 0 or more, got {self.num_stages!r}")
+            raise OptionError(f"num_stages must be 0 or more, got {self.num_stages!r}")
         limit = self.maxnreg
         if limit is not None and not (isinstance(limit, int) and 1 <= limit <= _MAX_REGISTERS + 1):
-            raise ValueError(f"maxnreg must be from 1 to {_MAX_REGISTERS + 1}, got {limit!r}")
+            raise OptionError(f"maxnreg must be from 1 to {_MAX_REGISTERS + 1}, got {limit!r}")
 
 
 class CUDABackend(BaseBackend):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from functools import lru_cache
 
@@ -10,6 +9,7 @@ from naiad import knobs
 from naiad.backends import BackendError
 from naiad.knobs.tools import NvidiaTool, find_in_cuda
 from naiad.nvidia.architectures import Architecture
+from naiad.runtime.cache import file_digest
 
 _WHEELS = "nvidia-cuda-nvcc-cu12 nvidia-cuda-cuobjdump nvidia-cuda-nvdisasm"
 _INSTALL = f"run `pip install --upgrade {_WHEELS}`, set CUDA_HOME to a toolkit"
@@ -79,5 +79,4 @@ def _library_digest(path: str) -> str:
 
 @lru_cache(maxsize=64)
 def _digest(path: str, modified: int, size: int) -> str:
-    with open(path, "rb") as library:
-        return hashlib.file_digest(library, "sha256").hexdigest()
+    return file_digest(path)

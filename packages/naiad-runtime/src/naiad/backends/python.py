@@ -10,9 +10,10 @@ from naiad.ir import Element, Number, formats
 from naiad.ir.evaluator.launch import Argument
 from naiad.runtime._dispatch import PythonEntry
 
-__all__ = ["PythonEntry", "as_numpy"]
+__all__ = ["NO_END", "PythonEntry", "as_numpy"]
 
-_NO_END = 2**64 - 1
+#: The end of a storage whose size is unknown.
+NO_END = 2**64 - 1
 
 
 def as_numpy(element: Element, bits: int, begin: int, end: int) -> Argument:
@@ -26,7 +27,7 @@ def as_numpy(element: Element, bits: int, begin: int, end: int) -> Argument:
             ()
         ]
         return number
-    if end == _NO_END:
+    if end == NO_END:
         return bits
     pointee = element.pointee
     dtype = formats.dtype_of(pointee) if isinstance(pointee, Number) else np.dtype(np.uint64)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 
-from naiad.cli import requests
+from naiad.cli import kernel_flags
 from naiad.tools import commands, plugins
 from naiad.tools.listing import Lister, compile_and_dump
 
@@ -13,7 +13,7 @@ from naiad.tools.listing import Lister, compile_and_dump
 def _show(given: argparse.Namespace) -> None:
     target = commands.parse_target(given.target)
     kind = plugins.load(f"{target.backend}.listing", f"compiling for {target.backend} targets")
-    lister: Lister = kind(*compile_and_dump(requests.compiler(given)))
+    lister: Lister = kind(*compile_and_dump(kernel_flags.compiler(given)))
     kernel, stages = lister.kernel, given.stage or [lister.usual_stage]
     for stage in stages:
         lister.check_stage(stage)
@@ -25,7 +25,7 @@ def _show(given: argparse.Namespace) -> None:
 
 def compile(arguments: list[str]) -> int:
     """Show a kernel's stages beside its source, and what it needs of a processor."""
-    parser = requests.parser("compile", compile.__doc__)
+    parser = kernel_flags.parser("compile", compile.__doc__)
     add = parser.add_argument
     add("--stage", action="append", help="ttir, ttgir, llir, asm, ptx, sass or amdgcn; repeatable")
     add("--plain", action="store_true", help="print only the stage's own text on stdout")

@@ -53,7 +53,7 @@ def _why_idle(group: str, name: str, backend: BaseBackend) -> str | None:
         return "the package naiad-profiler is not installed"
     if group == "compilation" and name in backend.ignored_options:
         return f"the {backend.target.backend} backend ignores it"
-    return _UNSUPPORTED.get(f"{group}.{name}") or _UNSUPPORTED.get(group)
+    return _UNSUPPORTED.get(f"{group}.{name}")
 
 
 def warn_of_idle_knobs(backend: BaseBackend) -> None:

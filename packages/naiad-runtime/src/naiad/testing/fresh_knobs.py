@@ -28,7 +28,7 @@ def fresh_knobs(keep: Collection[str] = ()) -> Iterator[ModuleType]:
         for name, group in groups.items():
             stack.enter_context(group.scope())
             stack.callback(setattr, knobs, name, group)
-            setattr(knobs, name, _fresh(group))
+            setattr(knobs, name, type(group)())
         for knob in descriptors:
             os.environ.pop(knob.key, None)
         read_variables_again()
@@ -36,11 +36,3 @@ def fresh_knobs(keep: Collection[str] = ()) -> Iterator[ModuleType]:
         if simulated and "runtime" in groups:
             knobs.runtime.simulate = simulated
         yield knobs
-
-
-def _fresh(group: knobs.base_knobs) -> knobs.base_knobs:
-    twin = type(group)()
-    for name, member in vars(type(group)).items():
-        if isinstance(member, knobs.HookChain):  # Chains are shared through the class.
-            setattr(twin, name, knobs.HookChain(member.reversed))
-    return twin

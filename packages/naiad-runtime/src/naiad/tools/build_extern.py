@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from naiad.compiler.source import symbol_for
 from naiad.tools import commands, plugins
 from naiad.tools.plugins import ToolError
 
@@ -59,7 +60,7 @@ class Symbol:
 
 
 def _python_name(name: str, taken: Container[str]) -> str:
-    name = re.sub(r"\W|^(?=\d)|^$", "_", name, flags=re.ASCII)
+    name = symbol_for(name)
     while keyword.iskeyword(name) or name in taken or name in _STUB_NAMES:
         name += "_"
     return name

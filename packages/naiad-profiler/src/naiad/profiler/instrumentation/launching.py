@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from naiad import knobs
+from naiad.backends.python import NO_END
 from naiad.profiler import _native
 from naiad.profiler.errors import ProfilerError
 from naiad.profiler.instrumentation.decoding import Array, Intervals, decode
@@ -24,7 +25,7 @@ from naiad.profiler.recording.trace import EVENT, Kind
 if TYPE_CHECKING:
     from naiad.profiler.recording.probes import Grid, Run
 
-_UNBOUNDED = 0, 2**64 - 1
+_UNBOUNDED = 0, NO_END
 #: Copying one more piece from a device takes as long as this many more words.
 _WORDS_A_COPY = 1 << 13
 #: AMD's shared clock runs at 100 MHz.

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import ctypes
-import glob
 import os
 import sys
-from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 from naiad import knobs
+from naiad.backends.gpu.finding import copies_in, loaded_copies
 from naiad.knobs.tools import find_in_cuda
 from naiad.profiler import _native
 from naiad.profiler.errors import ProfilerError
@@ -37,31 +37,20 @@ def default_backend() -> str:
     return next((name for name in BACKENDS if BACKENDS[name] == kind), "cpu")
 
 
-def _loaded(name: str) -> Iterator[str]:
-    """PyTorch brings its own copies, and a process must not have two."""
-    with open("/proc/self/maps") as maps:
-        paths = (line.split(maxsplit=5)[-1].strip() for line in maps)
-        yield from (path for path in paths if os.path.basename(path).startswith(name))
-
-
-def _in_folder(folder: str, name: str) -> list[str]:
-    return sorted(glob.glob(os.path.join(glob.escape(folder), name + "*")))
-
-
 def _find_cupti() -> str:
     name = "libcupti.so"
     if folder := knobs.proton.cupti_lib_dir:
-        for path in _in_folder(folder, name):
-            return path
+        for path in copies_in(folder, name):
+            return str(path)
         raise ProfilerError(f"TRITON_CUPTI_LIB_PATH is {folder}, which has no {name}")
     files = (
         f"{folder}/{name}.{n}"
         for n in (13, 12)
         for folder in ("lib", "lib64", "extras/CUPTI/lib64")
     )
-    wheels = (p for each in sys.path for p in _in_folder(f"{each}/nvidia/cuda_cupti/lib", name))
-    for path in filter(None, (*_loaded(name), *map(find_in_cuda, files), *wheels)):
-        return path
+    wheels = (p for each in sys.path for p in copies_in(f"{each}/nvidia/cuda_cupti/lib", name))
+    for found in filter(None, (*loaded_copies(name), *map(find_in_cuda, files), *wheels)):
+        return str(found)
     raise ProfilerError(
         "profiling an NVIDIA GPU needs CUPTI: install the package nvidia-cuda-cupti, or name its "
         "folder in TRITON_CUPTI_LIB_PATH"
@@ -71,15 +60,17 @@ def _find_cupti() -> str:
 def _find_for_amd() -> list[str]:
     """roctracer, and the HIP that the driver has loaded."""
     given, name = knobs.amd.libhip_path, "libroctracer64.so"
-    hips = _in_folder(given, _HIP) if given and os.path.isdir(given) else [given] if given else []
+    hips = (
+        copies_in(given, _HIP) if given and os.path.isdir(given) else [Path(given)] if given else []
+    )
     rocm = os.path.join(os.environ.get("ROCM_PATH", "/opt/rocm"), "lib")
-    for hip in [*hips, *_loaded(_HIP)][:1]:
+    for hip in [*hips, *loaded_copies(_HIP)][:1]:
         for path in (
-            *_in_folder(os.path.dirname(hip), name),
-            *_loaded(name),
-            *_in_folder(rocm, name),
+            *copies_in(hip.parent, name),
+            *loaded_copies(name),
+            *copies_in(rocm, name),
         ):
-            return [path, hip]
+            return [str(path), str(hip)]
     raise ProfilerError(f"profiling an AMD GPU needs {name}, beside {_HIP} or in ROCM_PATH")
 
 

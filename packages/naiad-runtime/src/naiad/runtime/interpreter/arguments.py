@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from naiad.backends import DriverBase
+from naiad.backends.python import NO_END
 from naiad.frontend.lowering import Parameters, Path
 from naiad.ir import Function, Number, Type, Value, formats
 from naiad.ir.errors import NaiadError
 from naiad.ir.evaluator import Storage
 from naiad.runtime.interpreter.values import Evaluated, LaunchMemory
 
-_NO_END = 2**64 - 1
 #: A copy keeps its original's address modulo this.
 _ALIGNMENT = 256
 
@@ -71,7 +71,7 @@ def copied_to_host(
 ) -> Iterator[list[RawArgument]]:
     """The arguments, with the `pointers` among them moved to a copy that is then written back."""
     for position, name in pointers.items():
-        if raw[position].end == _NO_END:
+        if raw[position].end == NO_END:
             raise NaiadError(
                 f"the interpreter cannot copy `{name}` from the GPU: its size is unknown"
             )

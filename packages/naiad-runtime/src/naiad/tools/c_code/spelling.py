@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Container
 
+from naiad.compiler.source import symbol_for
 from naiad.tools.plugins import ToolError
 
 NUMBER_TYPES = {
@@ -31,7 +32,7 @@ _RESERVED = re.compile(
 
 def free_name(name: str, taken: Container[str]) -> str:
     """An identifier that is as close to `name` as C allows."""
-    name = re.sub(r"\W|^(?=\d)|^$", "_", name, flags=re.ASCII)
+    name = symbol_for(name)
     while name in taken or _RESERVED.fullmatch(name):
         name += "_"
     return name
