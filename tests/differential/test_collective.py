@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from naiad.gpu.passes.padding import padded
+from naiad.gpu.passes.preparing.padding import padded
 from naiad.ir import Number, formats, ops
 from naiad.ir.types import bf16, f16, f32, f64, i1, i8, i16, i32, i64, u8
 

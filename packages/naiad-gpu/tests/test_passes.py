@@ -6,7 +6,7 @@ import pytest
 
 from naiad.gpu import lower
 from naiad.gpu import ops as gpu
-from naiad.gpu.passes.padding import pad
+from naiad.gpu.passes.preparing.padding import pad
 from naiad.ir import ops, parse_function, print_function
 from naiad.ir.errors import CompilationError
 from naiad.ir.passes import eliminate_dead_code

@@ -87,7 +87,7 @@ class Address(NamedTuple):
 
 
 class Staging(NamedTuple):
-    """How a chip that lacks `copy` to any address fills its rings. See `passes.staging`."""
+    """How a chip that lacks `copy` to any address fills its rings. See `passes.rings.staging`."""
 
     #: Whether threads transpose what they load. With None they do unless a matrix load can.
     transposes: bool | None

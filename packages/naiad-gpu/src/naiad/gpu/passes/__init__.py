@@ -7,24 +7,29 @@ from naiad.gpu.isa import Isa
 from naiad.gpu.layouts.linear import log2
 from naiad.gpu.layouts.registers import Threads
 from naiad.gpu.ops import Program
-from naiad.gpu.passes.accesses import describe_accesses
-from naiad.gpu.passes.allocation import allocate, choose_swizzles
-from naiad.gpu.passes.alternating import alternate_warps
-from naiad.gpu.passes.assignment import assign_layouts
-from naiad.gpu.passes.awaiting import await_dots
-from naiad.gpu.passes.barriers import place_barriers
-from naiad.gpu.passes.boxing import use_bulk_copies
-from naiad.gpu.passes.channels import open_channels
-from naiad.gpu.passes.expansion import expand
-from naiad.gpu.passes.fences import place_fences
-from naiad.gpu.passes.guards import branch_on_guards
-from naiad.gpu.passes.indexing import index_through_shared_memory
-from naiad.gpu.passes.overlapping import overlap_copies
-from naiad.gpu.passes.padding import pad
-from naiad.gpu.passes.pipelining import pipeline
-from naiad.gpu.passes.roles import consumer_warps, split_roles
-from naiad.gpu.passes.staging import load_early, plan_copies, stage_in_registers, swizzle_sources
-from naiad.gpu.passes.windows import open_windows
+from naiad.gpu.passes.addressing.accesses import describe_accesses
+from naiad.gpu.passes.addressing.guards import branch_on_guards
+from naiad.gpu.passes.addressing.windows import open_windows
+from naiad.gpu.passes.bulk.boxing import use_bulk_copies
+from naiad.gpu.passes.bulk.channels import open_channels
+from naiad.gpu.passes.bulk.roles import consumer_warps, split_roles
+from naiad.gpu.passes.ordering.alternating import alternate_warps
+from naiad.gpu.passes.ordering.awaiting import await_dots
+from naiad.gpu.passes.ordering.barriers import place_barriers
+from naiad.gpu.passes.ordering.fences import place_fences
+from naiad.gpu.passes.placing.allocation import allocate, choose_swizzles
+from naiad.gpu.passes.placing.assignment import assign_layouts
+from naiad.gpu.passes.preparing.expansion import expand
+from naiad.gpu.passes.preparing.indexing import index_through_shared_memory
+from naiad.gpu.passes.preparing.padding import pad
+from naiad.gpu.passes.rings.overlapping import overlap_copies
+from naiad.gpu.passes.rings.pipelining import pipeline
+from naiad.gpu.passes.rings.staging import (
+    load_early,
+    plan_copies,
+    stage_in_registers,
+    swizzle_sources,
+)
 from naiad.ir import Function, clone, remarks
 from naiad.ir.addresses import carry_offsets
 from naiad.ir.passes import eliminate_common_ops, eliminate_dead_code, hoist_invariants, run_pass

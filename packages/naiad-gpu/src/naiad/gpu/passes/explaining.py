@@ -10,8 +10,8 @@ from naiad.gpu.isa import VECTOR_BYTES, Isa
 from naiad.gpu.layouts.coalescing import vector_bits
 from naiad.gpu.layouts.groups import group_product, is_group_dot
 from naiad.gpu.layouts.registers import Threads
-from naiad.gpu.passes import run_ahead
-from naiad.gpu.passes.padding import padded
+from naiad.gpu.passes.preparing.padding import padded
+from naiad.gpu.passes.rings import run_ahead
 from naiad.ir import Function, Location, Op, Type, Value, ops
 from naiad.ir.addresses import Patterns
 from naiad.ir.origins import pointer_origins

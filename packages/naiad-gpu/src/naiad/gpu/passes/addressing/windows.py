@@ -16,7 +16,7 @@ from naiad.gpu import ops as gpu
 from naiad.gpu.isa import WINDOW_BYTES, Isa
 from naiad.gpu.layouts.moves import MOVES
 from naiad.gpu.layouts.registers import Threads
-from naiad.gpu.passes.conversions import LayoutBuilder
+from naiad.gpu.passes.placing.conversions import LayoutBuilder
 from naiad.ir import Builder, Function, Op, Pointer, Value, ops
 from naiad.ir.addresses import Patterns, uniform_scalar
 from naiad.ir.cloning import clone_op

@@ -17,8 +17,8 @@ from naiad.gpu.layouts.groups import GroupProduct, product_for
 from naiad.gpu.layouts.linear import log2
 from naiad.gpu.layouts.registers import Threads
 from naiad.gpu.passes.building import uses
-from naiad.gpu.passes.storing import Rivals, orders_memory
-from naiad.gpu.passes.streams import open_channel
+from naiad.gpu.passes.bulk.storing import Rivals, orders_memory
+from naiad.gpu.passes.rings.streams import open_channel
 from naiad.ir import Builder, Effect, Function, Op, Region, Value, logs, ops
 from naiad.ir.cloning import clone_region
 from naiad.ir.origins import may_overlap

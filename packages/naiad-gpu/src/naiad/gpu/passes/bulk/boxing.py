@@ -20,6 +20,7 @@ from naiad.gpu import ops as gpu
 from naiad.gpu.isa import VECTOR_BYTES, Isa
 from naiad.gpu.layouts.panels import PANEL_ALIGNMENT, box_of, panel_swizzle, swizzled_bytes
 from naiad.gpu.layouts.registers import Threads
+from naiad.gpu.passes.addressing.guards import steady_guards, take_fast_path
 from naiad.gpu.passes.building import (
     UNSIGNED,
     defined_values,
@@ -29,10 +30,7 @@ from naiad.gpu.passes.building import (
     used_values,
     with_number,
 )
-from naiad.gpu.passes.guards import steady_guards, take_fast_path
-from naiad.gpu.passes.run_ahead import loads_of_group_dots, stages_of
-from naiad.gpu.passes.sampling import is_computable, sample
-from naiad.gpu.passes.sections import (
+from naiad.gpu.passes.bulk.sections import (
     Axis,
     Section,
     Tests,
@@ -43,8 +41,10 @@ from naiad.gpu.passes.sections import (
     marked_section,
     plain_pointer,
 )
-from naiad.gpu.passes.storing import order_stores
-from naiad.gpu.passes.sums import all_of, regrouped
+from naiad.gpu.passes.bulk.storing import order_stores
+from naiad.gpu.passes.bulk.sums import all_of, regrouped
+from naiad.gpu.passes.rings.run_ahead import loads_of_group_dots, stages_of
+from naiad.gpu.passes.sampling import is_computable, sample
 from naiad.gpu.recipes import monomial_of
 from naiad.ir import Builder, Element, Function, Op, Region, Type, Value, new_region, ops
 from naiad.ir.addresses import Patterns, uniform_scalar

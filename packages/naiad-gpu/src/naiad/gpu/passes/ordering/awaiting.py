@@ -17,7 +17,7 @@ from naiad.gpu import async_ops
 from naiad.gpu import ops as gpu
 from naiad.gpu.async_ops import GroupDot
 from naiad.gpu.passes.building import defined_values, uses
-from naiad.gpu.passes.roles import is_producers
+from naiad.gpu.passes.bulk.roles import is_producers
 from naiad.ir import Builder, Function, Op, Region, Value, ops
 
 _MARKED = (GroupDot, async_ops.Settle)

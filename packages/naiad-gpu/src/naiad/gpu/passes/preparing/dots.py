@@ -10,7 +10,7 @@ import math
 
 from naiad.gpu.isa import Isa
 from naiad.gpu.passes.building import against, like, with_number
-from naiad.gpu.passes.padding import padded
+from naiad.gpu.passes.preparing.padding import padded
 from naiad.ir import Builder, Number, Value, ops
 from naiad.ir.types import bf16, f16, f32, u32
 

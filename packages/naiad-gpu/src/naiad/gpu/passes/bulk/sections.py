@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from naiad.gpu import ops as gpu
 from naiad.gpu.passes.building import against, like, with_number
+from naiad.gpu.passes.bulk.sums import is_polynomial, regrouped, sources
 from naiad.gpu.passes.sampling import sample
-from naiad.gpu.passes.sums import is_polynomial, regrouped, sources
 from naiad.gpu.recipes import monomial_of
 from naiad.ir import Builder, Function, Number, Shape, Value, ops
 from naiad.ir.addresses import Patterns, View, find_box

@@ -22,8 +22,8 @@ from naiad.gpu.layouts.scans import totals_bits
 from naiad.gpu.layouts.swizzles import cost_of, straight_bits
 from naiad.gpu.layouts.visits import all_registers, writing
 from naiad.gpu.passes.building import remade, used_values
-from naiad.gpu.passes.conversions import LayoutBuilder
-from naiad.gpu.passes.solver import CONTROL_FLOW, Solver, register_operands
+from naiad.gpu.passes.placing.conversions import LayoutBuilder
+from naiad.gpu.passes.placing.solver import CONTROL_FLOW, Solver, register_operands
 from naiad.ir import Function, Op, Region, Value, ops
 from naiad.ir.cloning import clone_op, clone_region
 from naiad.ir.location import UNKNOWN_LOCATION

@@ -25,11 +25,11 @@ from naiad.gpu.isa import Isa
 from naiad.gpu.layouts.groups import is_group_dot
 from naiad.gpu.layouts.registers import Threads
 from naiad.gpu.passes.building import against, like, with_number
-from naiad.gpu.passes.delaying import find_delay
-from naiad.gpu.passes.flattening import Opening, flatten_loops
+from naiad.gpu.passes.bulk.roles import Supplier
 from naiad.gpu.passes.loops import trip_count
-from naiad.gpu.passes.roles import Supplier
-from naiad.gpu.passes.run_ahead import (
+from naiad.gpu.passes.rings.delaying import find_delay
+from naiad.gpu.passes.rings.flattening import Opening, flatten_loops
+from naiad.gpu.passes.rings.run_ahead import (
     Fetch,
     after_last_use,
     fetchable,
@@ -38,7 +38,7 @@ from naiad.gpu.passes.run_ahead import (
     steadiness,
     transposes_first,
 )
-from naiad.gpu.passes.streams import Stream, open_channel, start_loads
+from naiad.gpu.passes.rings.streams import Stream, open_channel, start_loads
 from naiad.ir import Builder, Function, Op, Region, Value, ops
 from naiad.ir.origins import pointer_origins
 from naiad.ir.remarks import describe

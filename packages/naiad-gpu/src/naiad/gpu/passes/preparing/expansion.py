@@ -10,9 +10,9 @@ from __future__ import annotations
 from naiad.gpu import ops as gpu
 from naiad.gpu.isa import Isa
 from naiad.gpu.passes.building import UNSIGNED, against, along, like
-from naiad.gpu.passes.dots import expand_dot
 from naiad.gpu.passes.loops import unroll
-from naiad.gpu.passes.sorting import expand_sort
+from naiad.gpu.passes.preparing.dots import expand_dot
+from naiad.gpu.passes.preparing.sorting import expand_sort
 from naiad.ir import Builder, Function, Op, Type, Value, new_region, ops
 from naiad.ir.addresses import uniform_scalar
 from naiad.ir.rewriting import rewrite

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from naiad.gpu import async_ops
 from naiad.gpu import ops as gpu
-from naiad.gpu.passes.storing import Rivals
+from naiad.gpu.passes.bulk.storing import Rivals
 from naiad.ir import Builder, Function, Op, Value, ops
 from naiad.ir.rewriting import rewrite
 

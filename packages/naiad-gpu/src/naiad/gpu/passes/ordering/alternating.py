@@ -21,7 +21,7 @@ from naiad.gpu.layouts.moves import without
 from naiad.gpu.layouts.registers import Threads, axis_bits, words_of
 from naiad.gpu.layouts.visits import product_of
 from naiad.gpu.passes.building import uses
-from naiad.gpu.passes.conversions import LayoutBuilder
+from naiad.gpu.passes.placing.conversions import LayoutBuilder
 from naiad.ir import Builder, Effect, Function, Op, Region, Value, ops
 from naiad.ir.remarks import describe
 from naiad.ir.rewriting import rewrite

@@ -18,7 +18,7 @@ from naiad.gpu.isa import Isa
 from naiad.gpu.layouts.groups import is_group_dot
 from naiad.gpu.layouts.registers import Threads
 from naiad.gpu.passes.building import remade, uses
-from naiad.gpu.passes.run_ahead import view_chain
+from naiad.gpu.passes.rings.run_ahead import view_chain
 from naiad.ir import Builder, Op, Region, Value, ops
 from naiad.ir.cloning import clone_op
 from naiad.ir.rewriting import rewrite

@@ -9,9 +9,9 @@ from __future__ import annotations
 from naiad.gpu import async_ops
 from naiad.gpu import ops as gpu
 from naiad.gpu.passes.building import uses
-from naiad.gpu.passes.run_ahead import after_last_use
-from naiad.gpu.passes.storing import orders_memory
-from naiad.gpu.passes.streams import open_channel, start_loads
+from naiad.gpu.passes.bulk.storing import orders_memory
+from naiad.gpu.passes.rings.run_ahead import after_last_use
+from naiad.gpu.passes.rings.streams import open_channel, start_loads
 from naiad.ir import Builder, Function, Op, Region, Value, ops
 from naiad.ir.types import i32
 

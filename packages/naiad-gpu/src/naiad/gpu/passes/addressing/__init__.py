@@ -1,0 +1,1 @@
+"""What is known of each access's addresses, and the fast paths that follow."""

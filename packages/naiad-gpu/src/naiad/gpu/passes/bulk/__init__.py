@@ -1,0 +1,1 @@
+"""Copies by an engine such as TMA, and the warps that start them."""

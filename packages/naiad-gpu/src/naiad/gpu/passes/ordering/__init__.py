@@ -1,0 +1,1 @@
+"""The waits, fences and barriers between threads and engines."""

@@ -1,0 +1,1 @@
+"""Where each tile lies: in which registers, or where in shared memory."""

@@ -1,0 +1,1 @@
+"""Reduces a kernel to the ops and sizes that the other passes know."""

@@ -1,0 +1,1 @@
+"""Loads that run some trips ahead of their loop."""
