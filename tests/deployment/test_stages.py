@@ -36,7 +36,8 @@ def dump_and_edit(stage):
         if path.suffix not in (f".{stage}", ".json"):
             path.unlink()
     (edited,) = Path(knobs.cache.override_dir).glob(f"*/shift.{stage}")
-    edited.write_text(edited.read_text().replace("7777", "8888"))
+    # As an editor on Windows saves it.
+    edited.write_text(edited.read_text().replace("7777", "8888"), "utf-8-sig", newline="\r\n")
     return edited
 
 
@@ -50,7 +51,7 @@ def test_an_edited_stage_takes_effect_in_each_way(tmp_path, simulate, stage):
         assert shifted() == {8888}
     assert shifted(ir_override=str(edited)) == {8888}
     assert shifted(naiad.compile(edited)) == {8888}
-    edited.write_text(edited.read_text().replace("8888", "9999"))
+    edited.write_text(edited.read_text("utf-8-sig").replace("8888", "9999"))
     assert shifted(naiad.compile(IRSource(edited))) == {9999}
     assert shifted() == {7777}
 

@@ -43,6 +43,15 @@ def bitcode(tmp_path):
     return path
 
 
+def test_a_library_saved_on_windows_reads_the_same(bitcode):
+    text = bitcode.with_suffix(".ll")
+    text.write_text(LIBRARY, "utf-8-sig", newline="\r\n")
+    libraries = [ExternLibrary("own", path) for path in (bitcode, text)]
+    for library in libraries:
+        library.parse_symbols(library.path)
+    assert libraries[1].symbols == libraries[0].symbols != {}
+
+
 def module_at(path):
     module = ModuleType(path.stem)
     exec(compile(path.read_bytes(), path, "exec"), vars(module))  # noqa: S102

@@ -108,7 +108,7 @@ def require_definitions(function: Function, text: str, is_provided: Callable[[st
 def _read(path: Path, context: binding.ContextRef) -> binding.ModuleRef:
     try:
         if path.suffix == ".ll":
-            library = binding.parse_assembly(path.read_text(encoding="utf-8"), context)
+            library = binding.parse_assembly(path.read_text(encoding="utf-8-sig"), context)
             library.verify()
         else:
             # A compiler wrote this, and it may be large. Only what gets linked is verified, later.

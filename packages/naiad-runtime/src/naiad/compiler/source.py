@@ -181,6 +181,17 @@ class ASTSource(Source):
         return context.module_of(self, self.lower(make_backend(target), options))
 
 
+def read_stage(path: str) -> str:
+    """The text of a stage that a user has edited."""
+    with open(path, encoding="utf-8-sig") as file:
+        try:
+            return file.read()
+        except UnicodeDecodeError as error:
+            raise ValueError(
+                f"only a text stage in UTF-8 can be compiled, and {path} is none: {error}"
+            ) from None
+
+
 def _read_metadata(path: str) -> Mapping[str, Any]:
     beside = f"{os.path.splitext(path)[0]}.json"
     try:
@@ -229,11 +240,7 @@ class IRSource(Source):
     def _read(self, path: str, metadata: Any) -> Function:
         """Gives the function, which for a later stage is only its declaration."""
         self.stage = os.path.splitext(path)[1].removeprefix(".")
-        with open(path, encoding="utf-8") as file:
-            try:
-                self.text = file.read()
-            except UnicodeDecodeError:
-                raise ValueError(f"only a text stage can be compiled, and {path} is none") from None
+        self.text = read_stage(path)
         if self.stage == "ttir":
             function = ir.parse_function(self.text, path)
             ir.expand_macros(function)

@@ -74,13 +74,14 @@ def _find_override(stage: str, options: Options, stem: str) -> str | None:
 
 
 def _read_like(original: Result, path: str) -> Result:
-    with open(path, "rb") as file:
-        content = file.read()
+    # Only here, since it would make every compile worker import the language.
+    from naiad.compiler.source import read_stage
+
     if isinstance(original, bytes):
-        return content
-    if isinstance(original, str):
-        return content.decode()
-    return _parse_like(original, content.decode(), path)
+        with open(path, "rb") as file:
+            return file.read()
+    text = read_stage(path)
+    return text if isinstance(original, str) else _parse_like(original, text, path)
 
 
 def _parse_like(original: ir.Function, text: str, path: str) -> ir.Function:
