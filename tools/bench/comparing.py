@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
-from bench.nvidia.workloads import Workload
+from bench.gpu_workloads import Workload
 from bench.rivals import Launch, install_triton, intercepted, run_cold
 
 

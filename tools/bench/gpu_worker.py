@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
+from bench.gpu_workloads import WORKLOADS
 from bench.nvidia.hopper import workloads_for
-from bench.nvidia.workloads import WORKLOADS
 from bench.rivals import Launch, compile_for_gpu, intercepted, processor_seconds, trivial_launch
 
 _SETTINGS = "shared", "num_warps", "global_scratch_size", "tensor_maps", "argument_types"

@@ -8,7 +8,7 @@ from typing import Any
 
 from torch.nn import functional
 
-from bench.nvidia.workloads import WORKLOADS, Workload
+from bench.gpu_workloads import WORKLOADS, Workload
 
 _WIDE_BLOCKS = {"block_m": 128, "block_n": 256, "block_k": 64, "num_warps": 8, "num_stages": 3}
 _AS_TRITON, _AS_CUBLAS = {"Triton": 1.0}, {"PyTorch": 0.95}

@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 import torch
 
-from bench.nvidia.workloads import WORKLOADS
+from bench.gpu_workloads import WORKLOADS
 from bench.rivals import tutorial
 from gpu_checks.hopper_work import HOPPER_WORK, Work
 

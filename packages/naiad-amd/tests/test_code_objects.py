@@ -12,7 +12,7 @@ from naiad.amd import elf, linking, toolkit
 from naiad.amd.architectures import architecture_of
 from naiad.amd.stages import machine_for
 from naiad.language.extra import libdevice
-from naiad.llvm.machine import llvm_version
+from naiad.llvm.machine import llvm_release
 
 from .kernels import TARGETS, compile_for, instructions
 
@@ -43,7 +43,7 @@ def with_tables(x, PATH: tl.constexpr):
 
 
 def run(program, *arguments):
-    lld = shutil.which(f"ld.lld-{llvm_version().partition('.')[0]}") or "ld.lld"
+    lld = shutil.which(f"ld.lld-{llvm_release()}") or "ld.lld"
     path = lld if program == "lld" else toolkit.find_program(program)
     assert path, f"these tests need {program}"
     done = subprocess.run([path, *arguments], capture_output=True, text=True, check=True)

@@ -29,13 +29,13 @@ def test_lines_are_printed_once(capsys):
 def test_a_full_log_keeps_whole_lines_and_the_failure(capsys):
     words = np.ones(RECORDS + 7, np.uint64)
     log = DeviceLog(MESSAGES, words)
-    assert not log.has_failed
+    log.drain()  # What the memory held before is no failure.
     words[CLAIMED], words[RECORDS:] = 70, (RECORD * 2)[:7]
     words[FAILURE], words[PROGRAM : PROGRAM + 3] = 2, (4, 5, 6)
-    assert log.has_failed
     failure = pytest.raises(DeviceAssertionError, match=r"program \(4, 5, 6\): too big")
     with pytest.warns(RuntimeWarning, match="first 10%"), failure as caught:
         log.drain()
     assert caught.value.location == PLACE
     assert capsys.readouterr().out == LINE
-    assert not log.has_failed
+    log.drain()  # The failure is raised once.
+    assert capsys.readouterr().out == ""

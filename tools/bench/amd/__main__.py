@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from bench.amd.measuring import AmdRival, Measures
 from bench.comparing import Comparison, command
-from bench.nvidia.workloads import WORKLOADS
+from bench.gpu_workloads import WORKLOADS
 from naiad.sim.amdgpu.chips import CHIPS
 
 _COMPILE_TIME_TARGET = 1.0

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bench.nvidia.workloads import WORKLOADS, Workload
+from bench.gpu_workloads import WORKLOADS, Workload
 from bench.rivals import source_for
 
 

@@ -99,9 +99,9 @@ def _ocml_settings(name: str, text: str) -> str:
 
 def find_program(name: str) -> str | None:
     """One of LLVM's programs that is as new as llvmlite's LLVM, and so reads what that writes."""
-    from naiad.llvm.machine import llvm_version
+    from naiad.llvm.machine import llvm_release
 
-    major = int(llvm_version().partition(".")[0])
+    major = llvm_release()
     numbered = [f"{name}-{version}" for version in range(major, major + 4)]
     for candidate in (*numbered, name, f"{_rocm()}/llvm/bin/{name}"):
         if path := shutil.which(candidate):
@@ -114,9 +114,9 @@ def find_program(name: str) -> str | None:
 
 def run_program(name: str, purpose: str, arguments: Sequence[str], given: str) -> bytes:
     if not (path := find_program(name)):
-        from naiad.llvm.machine import llvm_version
+        from naiad.llvm.machine import llvm_release
 
-        major = llvm_version().partition(".")[0]
+        major = llvm_release()
         raise MissingToolError(
             f"{purpose} needs {name} of LLVM {major} or later on PATH; Debian's package is "
             f"llvm-{major}, and conda-forge's is llvm-tools"

@@ -24,8 +24,9 @@ Pipeline = Literal["none", "light", "full"]
 Output = Literal["assembly", "object"]
 
 
-def llvm_version() -> str:
-    return ".".join(map(str, binding.llvm_version_info))
+def llvm_release() -> int:
+    """The major version of llvmlite's LLVM."""
+    return int(binding.llvm_version_info[0])
 
 
 @functools.cache

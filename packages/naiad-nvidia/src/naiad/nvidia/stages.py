@@ -10,7 +10,7 @@ from typing import Any
 from naiad import gpu, knobs
 from naiad.ir import Function
 from naiad.llvm.libraries import require_definitions
-from naiad.llvm.machine import Machine, llvm_version
+from naiad.llvm.machine import Machine, llvm_release
 from naiad.llvm.targets import named_target
 from naiad.nvidia import ptxas, spelling, toolkit
 from naiad.nvidia.architectures import MAX_THREADS, WARP_SIZE, Architecture
@@ -95,7 +95,7 @@ class Stages:
         return Machine(named_target(self.architecture.name, f"+ptx{self._ptx_version()}"))
 
     def _ptx_version(self) -> int:
-        major = int(llvm_version().partition(".")[0])
+        major = llvm_release()
         newest = min(ptxas.newest_ptx(self.architecture), _PTX_OF_LLVM.get(major, 90))
         oldest = _FIRST_BLACKWELL_PTX if self.architecture.capability >= 100 else 0
         # LLVM ends the process over a version that is too old for the chip.

@@ -47,10 +47,6 @@ class DeviceLog:
         self._words = memoryview(buffer).cast("B").cast("Q")
         self._reset()
 
-    @property
-    def has_failed(self) -> bool:
-        return self._words[FAILURE] != 0
-
     def drain(self) -> None:
         """Print the lines and raise the failure of the launches so far, which must have ended."""
         words = self._words

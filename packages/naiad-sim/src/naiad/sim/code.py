@@ -12,6 +12,8 @@ from naiad.sim import _engine
 
 Register: TypeAlias = int
 Dimensions: TypeAlias = tuple[int, int, int]
+#: A lane, the index of a register among an instruction's operands, and a bit position.
+Place: TypeAlias = tuple[int, int, int]
 
 #: Holds zero, and stands for "none" as a guard or as a mask of members.
 ZERO: Register = 0
@@ -19,6 +21,10 @@ WORD = 2**64 - 1
 
 #: Bits of a comparison's `relation`.
 LESS, EQUAL, GREATER, UNORDERED = 1, 2, 4, 8
+
+
+def aligned(offset: int, alignment: int) -> int:
+    return -(-offset // alignment) * alignment
 
 
 @cache

@@ -9,6 +9,10 @@ from naiad.ir.errors import Diagnostic, NaiadError
 from naiad.ir.location import Location
 
 
+class Invalid(Exception):
+    """A fault in the statement at hand. Whoever knows its line makes it a `DecodeError`."""
+
+
 class DecodeError(Diagnostic, NaiadError):
     """The text is malformed, or uses something that the simulator does not know."""
 

@@ -14,7 +14,7 @@ from naiad.gpu.isa import WINDOW_BYTES, Address, Regs
 from naiad.gpu.ops import Copy
 from naiad.ir import ops
 from naiad.llvm.emitter import Reg, bits_of, const, type_text
-from naiad.llvm.machine import llvm_version
+from naiad.llvm.machine import llvm_release
 
 #: The last word of a descriptor: plain 32-bit data, and on RDNA a check of the offset alone.
 _CDNA_FORMAT, _RDNA_FORMAT = 0x00027000, 0x31027000
@@ -47,7 +47,7 @@ def buffer_operands(
     size = const(WINDOW_BYTES, "i32")
     if at.window.live:
         size = first_lane(e, e.select(at.window.live, size, 0))
-    major = int(llvm_version().partition(".")[0])
+    major = llvm_release()
     name = f"llvm.amdgcn.make.buffer.rsrc{'.p8' * (major >= 21)}.p1"
     base = pointer(e, GLOBAL, first_lane(e, at.window.start))
     size = e.resize(size, "i64" if major >= 22 else "i32")

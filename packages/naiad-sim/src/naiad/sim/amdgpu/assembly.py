@@ -8,8 +8,9 @@ import struct
 from naiad.sim.amdgpu import synchronising, system
 from naiad.sim.amdgpu.tokens import unquote
 from naiad.sim.amdgpu.translator import Registers, Translator, Value, require
-from naiad.sim.amdgpu.types import Invalid, Type
+from naiad.sim.amdgpu.types import Type
 from naiad.sim.code import Register, form
+from naiad.sim.errors import Invalid
 
 _OPERAND = re.compile(r"\$(\d{1,4})|\$\{(\d{1,4})\}")
 _COUNT = re.compile(r"(vmcnt|lgkmcnt|expcnt)\((\d{1,2})\)")

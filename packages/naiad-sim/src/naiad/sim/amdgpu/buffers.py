@@ -12,8 +12,9 @@ from naiad.sim.amdgpu.intrinsics import intrinsic
 from naiad.sim.amdgpu.lanes import ROW, gather
 from naiad.sim.amdgpu.memory import update
 from naiad.sim.amdgpu.translator import Registers, Translator, Value, require
-from naiad.sim.amdgpu.types import Invalid, Type
+from naiad.sim.amdgpu.types import Type
 from naiad.sim.code import EQUAL, LESS, ZERO, Register, form
+from naiad.sim.errors import Invalid
 
 _RESOURCE = "ptr addrspace(8)"
 _VOLATILE = 1 << 31

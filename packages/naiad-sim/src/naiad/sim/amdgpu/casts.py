@@ -6,8 +6,9 @@ from naiad.sim import _engine
 from naiad.sim.amdgpu import wide_integers
 from naiad.sim.amdgpu.tokens import Tokens
 from naiad.sim.amdgpu.translator import Registers, Translator, Value, decodes, require
-from naiad.sim.amdgpu.types import Invalid, Type
+from naiad.sim.amdgpu.types import Type
 from naiad.sim.code import EQUAL, Register, form
+from naiad.sim.errors import Invalid
 
 _INTEGERS = ("integer", "wide")
 #: The kinds of each cast's operand and result.

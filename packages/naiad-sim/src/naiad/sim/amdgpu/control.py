@@ -17,8 +17,9 @@ from naiad.sim.amdgpu.intrinsics import call_intrinsic
 from naiad.sim.amdgpu.source import Function, Line
 from naiad.sim.amdgpu.tokens import Tokens
 from naiad.sim.amdgpu.translator import DECODERS, Registers, Translator, Value, decodes, require
-from naiad.sim.amdgpu.types import VOID, Invalid
+from naiad.sim.amdgpu.types import VOID
 from naiad.sim.code import EQUAL, ZERO, Label, Origin, Register, form
+from naiad.sim.errors import Invalid
 
 MAX_CALL_DEPTH = 32
 

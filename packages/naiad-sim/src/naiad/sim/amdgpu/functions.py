@@ -8,8 +8,9 @@ from naiad.sim.amdgpu.arithmetic import float_form, shift_amount
 from naiad.sim.amdgpu.chips import RDNA
 from naiad.sim.amdgpu.intrinsics import intrinsic
 from naiad.sim.amdgpu.translator import Registers, Translator, Value
-from naiad.sim.amdgpu.types import Invalid, Type
+from naiad.sim.amdgpu.types import Type
 from naiad.sim.code import GREATER, LESS, UNORDERED, ZERO, Register, form
+from naiad.sim.errors import Invalid
 
 #: For each number of operands, the engine's float operation of each intrinsic.
 _FLOAT = {

@@ -19,7 +19,8 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from naiad.sim.amdgpu.chips import CHIPS
 from naiad.sim.amdgpu.translator import Registers, Translator, Value
-from naiad.sim.amdgpu.types import Invalid, Type
+from naiad.sim.amdgpu.types import Type
+from naiad.sim.errors import Invalid
 
 #: Takes the translator, the type of the result and the arguments.
 IntrinsicDecoder: TypeAlias = Callable[..., Registers | None]

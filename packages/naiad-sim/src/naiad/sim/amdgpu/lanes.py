@@ -9,8 +9,9 @@ from naiad.sim import _engine
 from naiad.sim.amdgpu.chips import CDNA, RDNA, Chip
 from naiad.sim.amdgpu.intrinsics import intrinsic
 from naiad.sim.amdgpu.translator import Registers, Translator, Value
-from naiad.sim.amdgpu.types import Invalid, Type
+from naiad.sim.amdgpu.types import Type
 from naiad.sim.code import ZERO, Register, form
+from naiad.sim.errors import Invalid
 
 ROW = 16
 

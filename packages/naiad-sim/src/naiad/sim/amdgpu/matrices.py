@@ -16,11 +16,10 @@ from naiad.sim.amdgpu.chips import CDNA, RDNA
 from naiad.sim.amdgpu.intrinsics import intrinsic
 from naiad.sim.amdgpu.narrow_floats import engine_format, power_of_two
 from naiad.sim.amdgpu.translator import Registers, Translator, Value, require
-from naiad.sim.amdgpu.types import Invalid, Type, vector_of
-from naiad.sim.code import ZERO, Register, form
+from naiad.sim.amdgpu.types import Type, vector_of
+from naiad.sim.code import ZERO, Place, Register, form
+from naiad.sim.errors import Invalid
 
-#: A lane, the index of a register among an instruction's operands, and a bit position.
-Place: TypeAlias = tuple[int, int, int]
 #: Gives the lane of an element, and its index among that lane's elements.
 Layout: TypeAlias = Callable[[int, int], tuple[int, int]]
 

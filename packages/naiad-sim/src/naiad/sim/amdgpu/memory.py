@@ -9,8 +9,9 @@ from naiad.sim.amdgpu.intrinsics import intrinsic
 from naiad.sim.amdgpu.synchronising import order_lanes, release
 from naiad.sim.amdgpu.tokens import Tokens
 from naiad.sim.amdgpu.translator import Registers, Translator, Value, decodes, require
-from naiad.sim.amdgpu.types import Invalid, Type, named, structure_of, vector_of
+from naiad.sim.amdgpu.types import Type, named, structure_of, vector_of
 from naiad.sim.code import EQUAL, Register, form
+from naiad.sim.errors import Invalid
 
 MAX_ACCESS_BYTES = 16
 MAX_COPY_BYTES = 4096

@@ -22,10 +22,9 @@ from naiad.sim.amdgpu.control import first_origin, translate_function
 from naiad.sim.amdgpu.memory import load_value
 from naiad.sim.amdgpu.source import Function, parse
 from naiad.sim.amdgpu.translator import Translator, Value
-from naiad.sim.amdgpu.types import Invalid, aligned
 from naiad.sim.amdgpu.variables import place_variables, plain_name
-from naiad.sim.code import ZERO, form
-from naiad.sim.errors import LaunchError
+from naiad.sim.code import ZERO, aligned, form
+from naiad.sim.errors import Invalid, LaunchError
 from naiad.sim.kernel import Kernel, Limits, Module, Parameter
 
 MAX_GRID = (2**31 - 1, 65536, 65536)

@@ -7,8 +7,9 @@ from functools import partial
 from naiad.sim.amdgpu.chips import Chip
 from naiad.sim.amdgpu.intrinsics import intrinsic
 from naiad.sim.amdgpu.translator import Registers, Translator, Value
-from naiad.sim.amdgpu.types import Invalid, Type
+from naiad.sim.amdgpu.types import Type
 from naiad.sim.code import EQUAL, Register, form
+from naiad.sim.errors import Invalid
 
 _FORMATS = {"fp8": "e4m3", "bf8": "e5m2", "fp4": "e2m1"}
 _WITH_FP8 = ("gfx942", "gfx950", "gfx1201")

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from naiad.ir.location import Location
 from naiad.sim.amdgpu.tokens import MAX_NESTING, Tokens, unquote
-from naiad.sim.amdgpu.types import Invalid, Type
-from naiad.sim.errors import DecodeError
+from naiad.sim.amdgpu.types import Type
+from naiad.sim.errors import DecodeError, Invalid
 
 MAX_INLINED_FRAMES = 64
 

@@ -9,8 +9,9 @@ from __future__ import annotations
 from naiad.sim.amdgpu.chips import CDNA
 from naiad.sim.amdgpu.intrinsics import intrinsic
 from naiad.sim.amdgpu.translator import Translator
-from naiad.sim.amdgpu.types import Invalid, Type
+from naiad.sim.amdgpu.types import Type
 from naiad.sim.code import ZERO, form
+from naiad.sim.errors import Invalid
 
 _WHOLE_PROGRAM = 0xFFFF
 

@@ -8,8 +8,9 @@ from naiad.sim import _engine
 from naiad.sim.amdgpu.chips import CDNA, RDNA
 from naiad.sim.amdgpu.intrinsics import intrinsic
 from naiad.sim.amdgpu.translator import Registers, Translator, Value
-from naiad.sim.amdgpu.types import Invalid, Type
+from naiad.sim.amdgpu.types import Type
 from naiad.sim.code import ZERO, Register, form
+from naiad.sim.errors import Invalid
 
 #: The field of `s_setreg` that names the bit FP16_OVFL of the register MODE.
 _OVERFLOW_MODE = 23 << 6 | 1

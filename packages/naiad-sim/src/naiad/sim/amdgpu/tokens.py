@@ -6,7 +6,8 @@ import re
 import struct
 from collections.abc import Container, Iterator, Mapping
 
-from naiad.sim.amdgpu.types import Invalid, Type, array_of, simple_type, structure_of
+from naiad.sim.amdgpu.types import Type, array_of, simple_type, structure_of
+from naiad.sim.errors import Invalid
 
 MAX_NESTING = 32
 #: Stands for `undef` and `poison`. It is NaN in most float formats.

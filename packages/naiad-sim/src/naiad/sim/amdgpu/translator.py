@@ -14,10 +14,10 @@ from naiad.sim import _engine
 from naiad.sim.amdgpu.chips import Chip
 from naiad.sim.amdgpu.source import Source
 from naiad.sim.amdgpu.tokens import POISON, Tokens
-from naiad.sim.amdgpu.types import LIMB_BITS, MAX_VECTOR_LENGTH, Invalid, Type, aligned
+from naiad.sim.amdgpu.types import LIMB_BITS, MAX_VECTOR_LENGTH, Type
 from naiad.sim.amdgpu.variables import Variables
-from naiad.sim.code import ZERO, CodeBuilder, HostCall, Register, form
-from naiad.sim.errors import KernelError
+from naiad.sim.code import ZERO, CodeBuilder, HostCall, Register, aligned, form
+from naiad.sim.errors import Invalid, KernelError
 
 if TYPE_CHECKING:
     from naiad.sim.amdgpu.control import Frame

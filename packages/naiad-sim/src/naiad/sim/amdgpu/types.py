@@ -10,6 +10,9 @@ import re
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
+from naiad.sim.code import aligned
+from naiad.sim.errors import Invalid
+
 MAX_VECTOR_LENGTH = 4096
 MAX_INTEGER_BITS = 1024
 LIMB_BITS = 32
@@ -24,10 +27,6 @@ _SIMPLE = re.compile(
     r"<(?P<length>\d{1,9}) x (?P<element>[^<]+)>|i(?P<bits>\d{1,9})"
     r"|ptr(?: addrspace\((?P<space>\d{1,9})\))?"
 )
-
-
-class Invalid(Exception):
-    """What is wrong with the line at hand."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,10 +80,6 @@ class Type:
 
 
 VOID = Type("void", "void", 0, 0, 1)
-
-
-def aligned(offset: int, alignment: int) -> int:
-    return -(-offset // alignment) * alignment
 
 
 def _power_of_two_bytes(bits: int) -> int:

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from naiad.sim.amdgpu.source import Source
 from naiad.sim.amdgpu.tokens import Tokens, unquote
-from naiad.sim.amdgpu.types import Invalid, Type, aligned
+from naiad.sim.amdgpu.types import Type
+from naiad.sim.code import aligned
+from naiad.sim.errors import Invalid
 from naiad.sim.findings import MemoryRange
 from naiad.sim.kernel import MAX_SHARED_BYTES
 

@@ -6,8 +6,9 @@ LLVM makes them for the high half of a product, for copies and for closed forms 
 from __future__ import annotations
 
 from naiad.sim.amdgpu.translator import Registers, Translator, Value
-from naiad.sim.amdgpu.types import LIMB_BITS, Invalid, Type
+from naiad.sim.amdgpu.types import LIMB_BITS, Type
 from naiad.sim.code import EQUAL, ZERO, Register, form
+from naiad.sim.errors import Invalid
 
 
 def _limbs(t: Translator, value: Value, signed: bool, count: int) -> list[Register]:

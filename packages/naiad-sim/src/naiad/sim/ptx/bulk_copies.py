@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from naiad.sim.code import ZERO, Register, form
+from naiad.sim.errors import Invalid
 from naiad.sim.ptx.statement import Statement, constant, decodes
-from naiad.sim.ptx.syntax import Invalid, Operand, Tile
+from naiad.sim.ptx.syntax import Operand, Tile
 from naiad.sim.ptx.translator import SHARED, Translator
 from naiad.sim.tensor_maps import ELEMENTS, LAYOUT, MAX_RANK
 

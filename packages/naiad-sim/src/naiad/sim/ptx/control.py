@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from naiad.sim.code import EQUAL, GREATER, ZERO, Label, form
+from naiad.sim.errors import Invalid
 from naiad.sim.ptx.host_functions import HOST_FUNCTIONS
 from naiad.sim.ptx.statement import Statement, decodes
-from naiad.sim.ptx.syntax import Group, Invalid, Operand
+from naiad.sim.ptx.syntax import Group, Operand
 from naiad.sim.ptx.translator import Symbol, Translator
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from naiad.sim import _engine
 from naiad.sim.code import EQUAL, ZERO, Register, form
+from naiad.sim.errors import Invalid
 from naiad.sim.ptx.statement import (
     HALVES,
     INTEGERS,
@@ -13,7 +14,7 @@ from naiad.sim.ptx.statement import (
     decodes,
     width,
 )
-from naiad.sim.ptx.syntax import Group, Invalid
+from naiad.sim.ptx.syntax import Group
 from naiad.sim.ptx.translator import Translator
 
 _FP8 = ("e4m3x2", "e5m2x2")

@@ -8,17 +8,13 @@ accumulator has two elements in each lane of a tile, whatever their size.
 from __future__ import annotations
 
 from functools import cache
-from typing import TypeAlias
 
 from naiad.sim._engine import MatrixProduct
-from naiad.sim.code import form
+from naiad.sim.code import Place, form
+from naiad.sim.errors import Invalid
 from naiad.sim.ptx.statement import Statement, decodes, width
-from naiad.sim.ptx.syntax import Invalid
 from naiad.sim.ptx.translator import SHARED, WARP_SIZE, Translator
 from naiad.sim.ptx.warps import exchange
-
-#: A lane, the index of a register among an instruction's operands, and a bit position.
-Place: TypeAlias = tuple[int, int, int]
 
 #: The types that A and B may mix, the types of the accumulator, and the shapes as (M, K).
 _FAMILIES = [

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from naiad.sim.code import ZERO, form
+from naiad.sim.errors import Invalid
 from naiad.sim.ptx.bulk_copies import SCOPES, bulk_copy, proxy_fence, without_policy
 from naiad.sim.ptx.mbarriers import arrive_after_copies
 from naiad.sim.ptx.statement import HALVES, SCALARS, Statement, constant, decodes, size
-from naiad.sim.ptx.syntax import Invalid
 from naiad.sim.ptx.translator import SHARED, Translator
 
 MAX_ACCESS_BYTES = 32

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from naiad.sim import _engine
+from naiad.sim.errors import Invalid
 from naiad.sim.findings import MemoryRange
 from naiad.sim.kernel import Kernel, Limits, Module
 
@@ -25,7 +26,7 @@ from naiad.sim.ptx import (  # noqa: F401
     warps,
 )
 from naiad.sim.ptx.parser import parse
-from naiad.sim.ptx.syntax import TYPE_BITS, Float, Function, Invalid, Offset, Operand, Source
+from naiad.sim.ptx.syntax import TYPE_BITS, Float, Function, Offset, Operand, Source
 from naiad.sim.ptx.translator import Translator
 
 MAX_GRID = (2**31 - 1, 65535, 65535)

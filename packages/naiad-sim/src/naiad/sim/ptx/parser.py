@@ -8,6 +8,7 @@ import struct
 from collections.abc import Callable
 from typing import TypeVar
 
+from naiad.sim.errors import Invalid
 from naiad.sim.ptx.syntax import (
     TYPE_BITS,
     Address,
@@ -16,7 +17,6 @@ from naiad.sim.ptx.syntax import (
     Function,
     Group,
     Instruction,
-    Invalid,
     Label,
     Negated,
     Offset,

@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Container
 from typing import TYPE_CHECKING, TypeAlias
 
-from naiad.sim.ptx.syntax import Invalid, Operand
+from naiad.sim.errors import Invalid
+from naiad.sim.ptx.syntax import Operand
 
 if TYPE_CHECKING:
     from naiad.sim.ptx.translator import Translator

@@ -7,15 +7,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from naiad.ir.location import Location
-from naiad.sim.errors import DecodeError
+from naiad.sim.errors import DecodeError, Invalid
 
 #: Bits of each type that a variable or a register can have.
 TYPE_BITS = {f"{kind}{bits}": bits for kind in "bus" for bits in (8, 16, 32, 64)}
 TYPE_BITS |= {"f16": 16, "bf16": 16, "f16x2": 32, "bf16x2": 32, "f32": 32, "f64": 64, "pred": 1}
-
-
-class Invalid(Exception):
-    """A fault in the statement at hand. Whoever knows its line makes it a `DecodeError`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,12 +12,13 @@ from dataclasses import dataclass, field
 
 from naiad.ir.location import Location
 from naiad.sim import _engine
-from naiad.sim.code import ZERO, CodeBuilder, Executable, Label, Origin, Register, form
+from naiad.sim.code import ZERO, CodeBuilder, Executable, Label, Origin, Register, aligned, form
+from naiad.sim.errors import Invalid
 from naiad.sim.kernel import MAX_SHARED_BYTES, Parameter
 from naiad.sim.ptx import syntax
 from naiad.sim.ptx.special_registers import special_register
 from naiad.sim.ptx.statement import Statement, decode, width
-from naiad.sim.ptx.syntax import Address, Float, Group, Invalid, Negated, Offset, Operand, Pair
+from naiad.sim.ptx.syntax import Address, Float, Group, Negated, Offset, Operand, Pair
 
 WARP_SIZE = 32
 MAX_LOCAL_BYTES = 512 * 1024
@@ -54,10 +55,6 @@ class Frame:
 class _Scope:
     names: dict[str, Register | Symbol | Label | list[str]] = field(default_factory=dict)
     numbered: dict[str, syntax.Variable] = field(default_factory=dict)
-
-
-def aligned(offset: int, alignment: int) -> int:
-    return -(-offset // alignment) * alignment
 
 
 def _instructions(block: syntax.Block) -> Iterator[syntax.Instruction]:

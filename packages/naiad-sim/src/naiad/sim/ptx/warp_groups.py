@@ -10,9 +10,10 @@ from functools import cache
 
 from naiad.sim._engine import MatrixProduct
 from naiad.sim.code import ZERO, form
+from naiad.sim.errors import Invalid
 from naiad.sim.ptx.matrices import accumulator_place, input_place, register_count
 from naiad.sim.ptx.statement import Statement, constant, decodes, width
-from naiad.sim.ptx.syntax import Group, Invalid
+from naiad.sim.ptx.syntax import Group
 from naiad.sim.ptx.translator import Translator
 
 _ROWS = 16
