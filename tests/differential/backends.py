@@ -3,6 +3,7 @@
 import dataclasses
 from contextlib import contextmanager
 from functools import partial
+from unittest import mock
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from naiad.ir import evaluator, parse_function, verify
 from naiad.ir.passes import optimize
 from naiad.llvm.features import Features
 from naiad.llvm.machine import Machine
+from naiad.llvm.pieces import PiecewiseEmitter
 from naiad.llvm.targets import host_target, named_target
 
 HOST = GPUTarget("cpu", host_target().cpu, 1)
@@ -54,6 +56,12 @@ def run_on_cpu(arch, function, grid, arguments):
     with afresh():
         knobs.runtime.override_arch = arch
         compile(Given(function), target=HOST)[grid](*arguments)
+
+
+def run_in_pieces(function, grid, arguments):
+    """Cut the program wherever a long one could be."""
+    with mock.patch.object(PiecewiseEmitter, "longest_run", 1):
+        run_on_cpu(None, function, grid, arguments)
 
 
 class Impostor(CPUBackend):
@@ -119,6 +127,7 @@ BACKENDS = {
         for arch in ("haswell", "x86-64")
         if named_target(arch).runs_here
     },
+    "pieces": run_in_pieces,
     "avx512-loops": partial(run_shaped_for, Features("x86_64", frozenset({"avx512f"}))),
     "neon-loops": partial(run_shaped_for, Features("aarch64")),
 }

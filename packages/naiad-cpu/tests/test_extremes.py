@@ -24,6 +24,33 @@ def test_a_chain_of_formulas_longer_than_the_recursion_limit():
     np.testing.assert_array_equal(x, expected)
 
 
+@naiad.jit
+def long_body(x, out, n, trips, PARTS: tl.constexpr):
+    i = tl.arange(0, 128)
+    first, count = tl.load(x + i, i < n), 0
+    for trip in range(trips):
+        for part in tl.static_range(PARTS):
+            tl.store(out + part * n + i, first + tl.load(x + i, i < n) * trip + count, i < n)
+            count += part % 3
+
+
+def test_a_long_loop_body_reaches_llvm_as_short_functions():
+    x, out = np.arange(100, dtype=np.int32), np.zeros((64, 100), np.int32)
+    kernel = long_body[(1,)](x, out, 100, 3, 64)
+    counts = np.cumsum([0, *np.arange(64) % 3])
+    np.testing.assert_array_equal(out, 3 * x + 2 * counts[-1] + counts[:-1, None])
+    lengths = [text.count("\n") for text in kernel.asm["llir"].split("\ndefine ")]
+    assert max(lengths) < sum(lengths) / 4
+
+
+@pytest.mark.parametrize("rows", [0, 7, 11])
+def test_an_error_anywhere_in_a_long_kernel_stops_all_of_it(rows):
+    x, out = np.arange(100, dtype=np.int32), np.zeros((rows, 100), np.int32)
+    with pytest.raises(OutOfBoundsError):
+        long_body[(1,)](x, out, 100, 3, 12)
+    np.testing.assert_array_equal(out, x + np.cumsum([0, *np.arange(12) % 3])[:rows, None])
+
+
 def test_an_offset_whose_stride_has_a_billion_terms():
     @naiad.jit
     def put(x, a, b):

@@ -61,6 +61,20 @@ def test_the_expensive_line_is_blamed_and_then_the_line_of_its_helper(which, tex
     assert caller.names == [f"{__file__}:{line_of(costly, 'erfinv')}@costly"]
 
 
+def test_the_lines_of_a_kernel_that_is_cut_into_functions():
+    @naiad.jit
+    def long(x, out):
+        offsets = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+        for step in tl.static_range(16):
+            tl.store(out + offsets + step, tl.load(x + offsets + step, offsets < 8), offsets < 8)
+            if step == 8:
+                tl.store(out + offsets, costly(costly(tl.load(x + offsets))))
+
+    x, out = np.full(1 << 17, -0.75, np.float32), np.empty(1 << 17, np.float32)
+    assert shares(sampled(lambda: long[(128,)](x, out)))[line_of(long, "costly(")] > 0.7
+    assert long[(128,)](x, out).asm["llir"].count("define ") > 2
+
+
 def test_time_in_the_native_library_counts_at_the_line_that_called_it():
     @naiad.jit
     def order(x, out):

@@ -101,6 +101,10 @@ class _Scope:
     lines: list[str] = field(default_factory=list)
     numbered: list[str] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        #: The line and the block at which the lines start that may yet become a piece.
+        self.run = 0, self.label
+
 
 Values = Sequence[Reg]
 
@@ -112,6 +116,8 @@ class Emitter:
         self.declarations: dict[str, str] = {}
         #: Appended to every instruction, such as `, !dbg !7`.
         self.annotation = ""
+        #: Every value so far, by its name.
+        self.registers: dict[str, Reg] = {}
         self._scopes = [_Scope("entry", 0)]
         self._numbered: dict[str, Reg] = {}
         self._names = 0
@@ -157,10 +163,15 @@ class Emitter:
         return reg
 
     def _place(self, depth: int, scalar: str, lanes: int, text: str) -> Reg:
+        reg = self._define(depth, scalar, lanes)
+        self._scopes[depth].lines.append(f"  {reg.name} = {text}{self.annotation}")
+        return reg
+
+    def _define(self, depth: int, scalar: str, lanes: int) -> Reg:
         self._names += 1
         name = f"%v{self._names}"
-        self._scopes[depth].lines.append(f"  {name} = {text}{self.annotation}")
-        return Reg(scalar, lanes, name, depth)
+        reg = self.registers[name] = Reg(scalar, lanes, name, depth)
+        return reg
 
     def like(self, model: Reg, value: Reg | float) -> Reg:
         """`value`, where a Python number becomes a constant of `model`'s type."""
@@ -316,7 +327,7 @@ class Emitter:
         head, done = self.fresh("loop"), self.fresh("done")
         self._open(head, hoist)
         depth = len(self._scopes) - 1
-        carried = [Reg(init.scalar, init.lanes, self.fresh("%v"), depth) for init in inits]
+        carried = [self._define(depth, init.scalar, init.lanes) for init in inits]
         again, following = body(carried)
         self.do(f"br {again}, label %{head}, label %{done}")
         loop, outer = self._close(), self._scopes[-1]

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
+from functools import cache
 
 from naiad.ir import Function, Location
 from naiad.llvm.emitter import quoted
 
 #: LLVM keeps a column in 16 bits.
 _LAST_COLUMN = 0xFFFF
+_ANNOTATION = re.compile(r", !dbg !\d+$", re.MULTILINE)
 
 
 class LineTable:
@@ -20,7 +23,8 @@ class LineTable:
             self._emission = "LineTablesOnly"
         self._nodes: dict[str, str] = {}
         self._annotations: dict[Location, str] = {}
-        self._enabled = enabled
+        self._locations: dict[str, Location] = {}
+        self._enabled, self._start = enabled, function.location
         #: What the kernel's `define` line ends with.
         self.subprogram = ""
         if enabled:
@@ -35,8 +39,17 @@ class LineTable:
     def annotation(self, location: Location) -> str:
         """What an instruction from `location` ends with."""
         if self._enabled and location not in self._annotations:
-            self._annotations[location] = f", !dbg {self._place(location)}"
+            annotation = self._annotations[location] = f", !dbg {self._place(location)}"
+            self._locations[annotation] = location
         return self._annotations.get(location, "")
+
+    def move_to(self, name: str, code: str) -> tuple[str, str]:
+        """Make annotated code a function of its own. Gives its `subprogram` and the new code."""
+        if not self._enabled:
+            return "", code
+        self._scope = self._subprogram(name, self._file(self._start.file), self._start.line)
+        moved = cache(lambda old: f", !dbg {self._place(self._locations[old])}")
+        return f" !dbg {self._scope}", _ANNOTATION.sub(lambda old: moved(old[0]), code)
 
     def metadata(self) -> str:
         if not self._enabled:

@@ -50,6 +50,9 @@ def lower_function(
         explain(function, cx)
     parameters = f"{ARGUMENTS}, {THREAD}, ptr align 64 {ARENA.name}"
     attributes = f'nounwind "min-legal-vector-width"="{features.vector_bits}"'
-    text = cx.e.module_text(f"define i64 @{abi.ENTRY}({parameters}) {attributes}{lines.subprogram}")
-    text += lines.metadata()
+
+    def slot(size: int) -> str:
+        return f"getelementptr i8, {ARENA}, i64 {cx.arena.reserve(size)}"
+
+    text = cx.e.definitions(abi.ENTRY, f"({parameters}) {attributes}", lines, slot)
     return Lowered(text, cx.arena.size, -1 if cx.polls else cx.work, cx.sites)

@@ -16,9 +16,10 @@ from naiad.cpu.reports import describe_site
 from naiad.ir import Op, Region, Shape, Type, Value
 from naiad.ir.addresses.views import long_axes
 from naiad.ir.errors import CompilationError
-from naiad.llvm.emitter import Emitter, Reg, Values, const
+from naiad.llvm.emitter import Reg, Values, const
 from naiad.llvm.features import Features
 from naiad.llvm.lines import LineTable
+from naiad.llvm.pieces import PiecewiseEmitter
 
 ARGUMENTS, THREAD, ARENA = (Reg("ptr", 1, name) for name in ("%arguments", "%thread", "%arena"))
 
@@ -34,7 +35,7 @@ class Context:
     def __init__(
         self, plan: Plan, features: Features, strict_loads: bool, lines: LineTable
     ) -> None:
-        self.e = Emitter()
+        self.e = PiecewiseEmitter([ARGUMENTS, THREAD, ARENA])
         self.lines = lines
         self.plan = plan
         self.features = features
@@ -70,6 +71,7 @@ class Context:
             self._lowering.append(op)
             lower(op, self)
             self._lowering.pop()
+            self.e.may_cut()
             self.e.annotation = outer
         self._advance_to(region)
 
@@ -118,7 +120,7 @@ class Context:
     def lasting_word(self, owner: Op, position: int) -> Reg:
         """The address of one of a few words that an op keeps between trips and between programs."""
         if owner not in self._lasting:
-            self._lasting[owner] = self.arena.reserve_line()
+            self._lasting[owner] = self.arena.reserve()
         return advance(self.e, ARENA, self._lasting[owner] + position * abi.WORD)
 
     def word(self, base: Reg, position: Reg | int, scalar: str = "i64") -> Reg:

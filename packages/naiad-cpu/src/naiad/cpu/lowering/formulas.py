@@ -40,6 +40,7 @@ class Reader:
                 reg = self.cx.buffers[value].read(self.cx.e, index)
             else:
                 reg = self.compute(value, index)
+            self.cx.e.may_cut()
             self.cx.e.annotation = outer
             self.known[value, index] = reg
         return reg

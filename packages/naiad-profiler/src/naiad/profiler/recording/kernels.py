@@ -54,8 +54,11 @@ class Kernel:
 
     @property
     def code_bytes(self) -> int:
-        """The size of the function that runs a program on the CPU."""
-        return int(self._entry["st_size"]) if self._chains is not None else len(self.binary)
+        """The size of the code that runs a program on the CPU: its entry, and what follows."""
+        if self._chains is None:
+            return len(self.binary)
+        section = self._object.get_section(self._entry["st_shndx"])
+        return int(section["sh_size"] - self._entry["st_value"])
 
     @cached_property
     def _line_table(self) -> list[tuple[int, int]]:
