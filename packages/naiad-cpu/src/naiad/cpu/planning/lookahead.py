@@ -13,7 +13,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from naiad.cpu.ops import PackedDot
-from naiad.ir import Function, Op, Value, ops
+from naiad.ir import Function, Op, Region, Value, ops
 from naiad.ir.addresses.views import long_axes
 
 if TYPE_CHECKING:
@@ -28,14 +28,14 @@ def choose_prefetches(function: Function, plan: Plan) -> dict[Op, list[ops.Acces
     chosen: dict[Op, list[ops.Access]] = defaultdict(list)
     every_op = list(function.body.walk())
     moving, passes = _moving_values(every_op), _passes_by_length(every_op, plan)
-    seen = set()
+    seen, products = set(), _next_products(every_op, plan)
     for access in every_op:
         if not isinstance(access, ops.Access) or not _is_one_box(access, plan):
             continue
         tile, host = access.accessed_type(), None
         rank, stream = len(long_axes(tile.shape)), (type(access), plan.origins[access])
         if rank == 2 and type(access) is ops.Load:
-            host = _next_product(access, plan)
+            host = products.get(access)
         elif rank == 1 and access.pointer in moving and stream not in seen:
             # A later access to the same argument is most likely to the same row.
             seen.add(stream)
@@ -50,6 +50,7 @@ def find_streams(function: Function, plan: Plan) -> set[Value]:
     """The loaded rows that are read once, by the loops that store the results."""
     every_op = list(function.body.walk())
     moving, passes = _moving_values(every_op), _passes_by_length(every_op, plan)
+    has_idle_pass = {length for length, costs in passes.items() if not _only_stores(costs)}
     return {
         op.result
         for op in every_op
@@ -57,7 +58,7 @@ def find_streams(function: Function, plan: Plan) -> set[Value]:
         and op.pointer in moving
         and len(long_axes(op.result.shape)) == 1
         and _is_one_box(op, plan)
-        and _only_stores(passes[op.result.type.size])
+        and op.result.type.size not in has_idle_pass
     }
 
 
@@ -66,10 +67,18 @@ def _only_stores(passes: dict[Op, int]) -> bool:
     return all(type(op) is ops.Store for op in passes)
 
 
-def _next_product(load: ops.Load, plan: Plan) -> Op | None:
-    timeline, now = plan.timeline, plan.timeline.time[load]
-    products = (op for op in timeline.regions[now].ops if type(op) is PackedDot)
-    return next((op for op in products if timeline.loops[now] and timeline.time[op] > now), None)
+def _next_products(every_op: list[Op], plan: Plan) -> dict[Op, Op]:
+    """For each op in a loop, the product that follows it in its region."""
+    following: dict[Op, Op] = {}
+    nearest: dict[Region, Op] = {}
+    for op in reversed(every_op):
+        now = plan.timeline.time[op]
+        region = plan.timeline.regions[now]
+        if type(op) is PackedDot and plan.timeline.loops[now]:
+            nearest[region] = op
+        elif region in nearest:
+            following[op] = nearest[region]
+    return following
 
 
 def _idlest_pass(access: ops.Access, costs: dict[Op, int]) -> Op | None:

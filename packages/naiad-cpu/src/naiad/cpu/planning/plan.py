@@ -115,11 +115,14 @@ class _Planner:
         self.reads: dict[Value, set[Read]] = defaultdict(set)
         self.yielded: set[Value] = set()
         self.clocks = [self.timeline.time[o] for o in function.body.walk() if type(o) is ops.Clock]
-        self.writes = [
-            op
-            for op in function.body.walk()
-            if not op.regions and op.effects & (Effect.WRITE | Effect.ORDER)
-        ]
+        #: The ops that may change memory, in order. Stores to the same tensors share a list.
+        self.writes: dict[object, list[Op]] = defaultdict(list)
+        for op in function.body.walk():
+            if type(op) is ops.Store:
+                origin = origins[op] if isinstance(origins[op], int) else None
+                self.writes[self.possible[op.pointer], origin].append(op)
+            elif not op.regions and op.effects & (Effect.WRITE | Effect.ORDER):
+                self.writes[None].append(op)
 
     def is_timed(self, op: Op, reads: set[Read]) -> bool:
         """Whether a clock is read between arithmetic and a reader, which must then not do it."""
@@ -306,8 +309,13 @@ class _Planner:
     def is_overwritten(self, load: ops.Load, now: int) -> bool:
         """Whether the memory of a loaded tile may change before its last read is over."""
         time, last = self.timeline.time, self.plan.last_read[load.result]
-        first, end = (bisect_right(self.writes, t, key=time.__getitem__) for t in (now, last))
-        for write in self.writes[first:end]:
+        # The first write of each list decides for the rest of it.
+        firsts = [
+            writes[first]
+            for writes in self.writes.values()
+            if (first := bisect_right(writes, now, key=time.__getitem__)) < len(writes)
+        ]
+        for write in sorted((op for op in firsts if time[op] <= last), key=time.__getitem__):
             if type(write) is not ops.Store:
                 return True
             origins = self.possible[load.pointer], self.possible[write.pointer]
