@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import naiad.language as tl
 from naiad.frontend import KernelFunction
 from naiad.ir import ops
-from naiad.ir.errors import DeviceAssertionError
+from naiad.ir.errors import CompilationError, DeviceAssertionError
 from naiad.ir.functions import FUNCTIONS
 
 NAN = float("nan")
@@ -218,3 +218,5 @@ def test_assertions_and_overflow_checks_exist_only_in_debug_builds(kernel_of, ru
 def test_printing(kernel_of, run, capsys):
     run(kernel_of("n", "tl.static_print(f'{n} {2 + 1:02}', (n, 1))\nprint('n', n + 1)"), 4)
     assert capsys.readouterr().out == "int32 03 (int32, 1)\npid (0, 0, 0) idx () n: 5\n"
+    with pytest.raises(CompilationError, match="got a second text 'is'"):
+        run(kernel_of("n", "print('n', n, 'is', n)"), 4)

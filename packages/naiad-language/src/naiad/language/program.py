@@ -109,6 +109,11 @@ def device_print(prefix: str, *args: Any, hex: bool = False) -> None:
     """Print `prefix` and each element of each argument when the kernel runs."""
     if not isinstance(prefix, str):
         raise RuleError(f"printing needs a text first, got {prefix}", 'write print("name", value)')
+    if texts := [each for each in args if isinstance(each, str)]:
+        raise RuleError(
+            f"compiled code prints one text and then values, got a second text {texts[0]!r}",
+            "make a call for each text, or set TRITON_INTERPRET=1 for Python's own print",
+        )
     values = tuple(rules.to_tensor(each).handle for each in args)
     current().builder.append(ops.Print(prefix, values, bool(hex)))
 
