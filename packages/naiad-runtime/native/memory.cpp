@@ -16,8 +16,8 @@ constexpr int kOwnerLimit = 32;
 template <class Value>
 class Table {
  public:
-  const Value *find(uint64_t key) {
-    auto &recent = recent_[key * 0x9e3779b97f4a7c15 >> 58];
+  const Value* find(uint64_t key) {
+    auto& recent = recent_[key * 0x9e3779b97f4a7c15 >> 58];
     if (recent.first != key) {
       auto found = all_.find(key);
       if (found == all_.end()) return nullptr;
@@ -34,8 +34,8 @@ class Table {
   std::unordered_map<uint64_t, Value> all_;
 };
 
-const Element *required_element(py::handle dtype) {
-  if (const Element *element = element_of(dtype)) return element;
+const Element* required_element(py::handle dtype) {
+  if (const Element* element = element_of(dtype)) return element;
   throw BadArgument{PyExc_TypeError,
                     "has the element type " + text_of(dtype) + ", which kernels do not support"};
 }
@@ -50,8 +50,8 @@ int32_t place_of(py::handle device) {
 
 // Bounds `memory` by the elements of a strided view. Null strides mean row-major order.
 template <class Size>
-void bound_by_view(Memory &memory, uint64_t first, int64_t item_bytes, size_t rank,
-                   const Size *shape, const Size *strides, int64_t stride_unit) {
+void bound_by_view(Memory& memory, uint64_t first, int64_t item_bytes, size_t rank,
+                   const Size* shape, const Size* strides, int64_t stride_unit) {
   memory.begin = memory.end = first;
   if (std::find(shape, shape + rank, 0) != shape + rank) return;
   int64_t dense = item_bytes;
@@ -62,13 +62,13 @@ void bound_by_view(Memory &memory, uint64_t first, int64_t item_bytes, size_t ra
   memory.end += item_bytes;
 }
 
-void bound_by_torch_storage(Memory &memory, py::handle tensor) {
+void bound_by_torch_storage(Memory& memory, py::handle tensor) {
   py::object storage = call_method(tensor, NAME("untyped_storage"));
   memory.begin = to_address(call_method(storage, NAME("data_ptr")));
   memory.end = memory.begin + to_address(call_method(storage, NAME("nbytes")));
 }
 
-void read_torch(py::handle tensor, Memory &memory) {
+void read_torch(py::handle tensor, Memory& memory) {
   memory.element = required_element(attribute(tensor, NAME("dtype")));
   if (attribute(tensor, NAME("is_cpu")).ptr() == Py_True)
     memory.place = kHost;
@@ -79,7 +79,7 @@ void read_torch(py::handle tensor, Memory &memory) {
   try {
     memory.address = to_address(call_method(tensor, NAME("data_ptr")));
     bound_by_torch_storage(memory, tensor);
-  } catch (py::error_already_set &error) {
+  } catch (py::error_already_set& error) {
     if (!error.matches(PyExc_RuntimeError)) throw;
     throw BadArgument{PyExc_TypeError, "is no dense tensor in memory: " + text_of(error.value())};
   }
@@ -87,13 +87,13 @@ void read_torch(py::handle tensor, Memory &memory) {
     throw BadArgument{PyExc_ValueError, "is a tensor with no memory behind it"};
 }
 
-void bound_by_array(Memory &memory, py::handle object) {
+void bound_by_array(Memory& memory, py::handle object) {
   auto array = py::reinterpret_borrow<py::array>(object);
   bound_by_view(memory, reinterpret_cast<uint64_t>(array.data()), array.itemsize(), array.ndim(),
                 array.shape(), array.strides(), 1);
 }
 
-void bound_by_buffer(Memory &memory, py::handle object) {
+void bound_by_buffer(Memory& memory, py::handle object) {
   Py_buffer buffer;
   if (PyObject_GetBuffer(object.ptr(), &buffer, PyBUF_SIMPLE) != 0) return PyErr_Clear();
   memory.begin = reinterpret_cast<uint64_t>(buffer.buf);
@@ -102,7 +102,7 @@ void bound_by_buffer(Memory &memory, py::handle object) {
 }
 
 // Moves the bounds out to those of what owns the memory: another array, a tensor, bytes, a file.
-void bound_by_owners(Memory &memory, py::object owner) {
+void bound_by_owners(Memory& memory, py::object owner) {
   for (int depth = 0; owner && !owner.is_none() && depth < kOwnerLimit; ++depth) {
     Memory outer;
     Kind kind = kind_of(owner);
@@ -125,7 +125,7 @@ void bound_by_owners(Memory &memory, py::object owner) {
   }
 }
 
-void read_numpy(py::handle object, Memory &memory) {
+void read_numpy(py::handle object, Memory& memory) {
   auto array = py::reinterpret_borrow<py::array>(object);
   memory.element = required_element(array.dtype());
   memory.place = kHost;
@@ -137,7 +137,7 @@ void read_numpy(py::handle object, Memory &memory) {
 
 // The layouts that the DLPack standard fixes.
 struct DLTensor {
-  char *data;
+  char* data;
   int32_t device_type, device_id, ndim;
   uint8_t code, bits;
   uint16_t lanes;
@@ -152,31 +152,43 @@ struct DLManagedTensorVersioned {
   DLTensor tensor;
 };
 
-const Element *dlpack_element(const DLTensor &tensor) {
+const Element* dlpack_element(const DLTensor& tensor) {
   std::string bits = std::to_string(tensor.bits);
   switch (tensor.lanes == 1 ? tensor.code : -1) {
-    case 0: return element_named("i" + bits);
-    case 1: return element_named("u" + bits);
-    case 2: return element_named("fp" + bits);
-    case 4: return element_named("bf" + bits);
-    case 6: return element_named("u1");
-    case 10: return element_named("fp8e4nv");
-    case 11: return element_named("fp8e4b8");
-    case 12: return element_named("fp8e5");
-    case 13: return element_named("fp8e5b16");
-    default: return nullptr;
+    case 0:
+      return element_named("i" + bits);
+    case 1:
+      return element_named("u" + bits);
+    case 2:
+      return element_named("fp" + bits);
+    case 4:
+      return element_named("bf" + bits);
+    case 6:
+      return element_named("u1");
+    case 10:
+      return element_named("fp8e4nv");
+    case 11:
+      return element_named("fp8e4b8");
+    case 12:
+      return element_named("fp8e5");
+    case 13:
+      return element_named("fp8e5b16");
+    default:
+      return nullptr;
   }
 }
 
-int32_t dlpack_place(const DLTensor &tensor) {
+int32_t dlpack_place(const DLTensor& tensor) {
   enum { kCpu = 1, kCuda = 2, kCudaHost = 3, kRocm = 10, kRocmHost = 11, kCudaManaged = 13 };
   switch (tensor.device_type) {
     case kCpu:
     case kCudaHost:
-    case kRocmHost: return kHost;
+    case kRocmHost:
+      return kHost;
     case kCuda:
     case kRocm:
-    case kCudaManaged: return tensor.device_id;
+    case kCudaManaged:
+      return tensor.device_id;
     default:
       throw BadArgument{PyExc_ValueError, "is on a device of DLPack type " +
                                               std::to_string(tensor.device_type) +
@@ -185,18 +197,18 @@ int32_t dlpack_place(const DLTensor &tensor) {
 }
 
 // The capsule is left unconsumed, so releasing it runs the exporter's deleter.
-py::object read_dlpack(py::handle exporter, Memory &memory) {
+py::object read_dlpack(py::handle exporter, Memory& memory) {
   constexpr uint64_t kReadOnly = 1, kCopied = 2;
   py::object capsule;
   try {
     capsule = exporter(py::arg("max_version") = py::make_tuple(1, 1));
-  } catch (py::error_already_set &error) {
+  } catch (py::error_already_set& error) {
     if (!error.matches(PyExc_TypeError)) throw;
     capsule = exporter();  // Exporters older than DLPack 1.0 take no version.
   }
-  const DLTensor *tensor;
+  const DLTensor* tensor;
   if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned")) {
-    auto *managed = py::capsule(capsule).get_pointer<DLManagedTensorVersioned>();
+    auto* managed = py::capsule(capsule).get_pointer<DLManagedTensorVersioned>();
     if (managed->major != 1) throw BadArgument{PyExc_TypeError, "has an unknown DLPack version"};
     memory.read_only = managed->flags & (kReadOnly | kCopied);
     tensor = &managed->tensor;
@@ -221,7 +233,7 @@ std::vector<int64_t> integers(py::handle sequence) {
   return values;
 }
 
-void read_cuda_array(py::handle interface, Memory &memory) {
+void read_cuda_array(py::handle interface, Memory& memory) {
   py::object data = interface["data"], given_strides = interface.attr("get")("strides");
   memory.element = required_element(interface["typestr"].cast<py::object>());
   memory.place = kSomeGpu;
@@ -235,7 +247,7 @@ void read_cuda_array(py::handle interface, Memory &memory) {
 }
 
 // The protocols that give bounds come first.
-bool read_protocol(py::handle object, Memory &memory, std::vector<py::object> &keep) {
+bool read_protocol(py::handle object, Memory& memory, std::vector<py::object>& keep) {
   if (py::object exporter = optional_attribute(object, NAME("__dlpack__"))) {
     keep.push_back(read_dlpack(exporter, memory));
   } else if (py::object interface = optional_attribute(object, NAME("__cuda_array_interface__"))) {
@@ -255,12 +267,12 @@ bool read_protocol(py::handle object, Memory &memory, std::vector<py::object> &k
 
 }  // namespace
 
-const Element *element_of(py::handle dtype) {
-  static auto &table = *new Table<const Element *>;
-  static PyObject *alive = PyList_New(0);  // Holds each key, so that its address is not reused.
+const Element* element_of(py::handle dtype) {
+  static auto& table = *new Table<const Element*>;
+  static PyObject* alive = PyList_New(0);  // Holds each key, so that its address is not reused.
   auto key = reinterpret_cast<uint64_t>(dtype.ptr());
-  if (auto *known = table.find(key)) return *known;
-  const Element *element = element_named(text_of(callback(NAME("element_name"))(dtype)));
+  if (auto* known = table.find(key)) return *known;
+  const Element* element = element_named(text_of(callback(NAME("element_name"))(dtype)));
   if (table.full()) {
     table.clear();
     PyList_SetSlice(alive, 0, PY_SSIZE_T_MAX, nullptr);
@@ -272,20 +284,24 @@ const Element *element_of(py::handle dtype) {
 
 Kind kind_of(py::handle object) {
   // A version tag is never reused, so the table need not keep types alive. Zero is no tag.
-  static auto &table = *new Table<Kind>;
-  PyTypeObject *type = Py_TYPE(object.ptr());
+  static auto& table = *new Table<Kind>;
+  PyTypeObject* type = Py_TYPE(object.ptr());
   if (type->tp_version_tag)
-    if (auto *known = table.find(type->tp_version_tag)) return *known;
+    if (auto* known = table.find(type->tp_version_tag)) return *known;
   auto kind = Kind(callback(NAME("classify"))(py::type::handle_of(object)).cast<int>());
   if (table.full()) table.clear();
   if (type->tp_version_tag) table.add(type->tp_version_tag, kind);
   return kind;
 }
 
-bool read_memory(py::handle object, Kind kind, Memory &memory, std::vector<py::object> &keep) {
+bool read_memory(py::handle object, Kind kind, Memory& memory, std::vector<py::object>& keep) {
   switch (kind) {
-    case Kind::TorchTensor: read_torch(object, memory); return true;
-    case Kind::NumpyArray: read_numpy(object, memory); return true;
+    case Kind::TorchTensor:
+      read_torch(object, memory);
+      return true;
+    case Kind::NumpyArray:
+      read_numpy(object, memory);
+      return true;
     case Kind::Wrapper: {
       py::object base = attribute(object, NAME("base"));
       Kind base_kind = kind_of(base);
@@ -296,9 +312,16 @@ bool read_memory(py::handle object, Kind kind, Memory &memory, std::vector<py::o
     case Kind::Mock:
       memory.element = required_element(attribute(object, NAME("dtype")));
       return memory.mock = true;
-    case Kind::ForeignDtype: memory.element = required_element(object); return memory.mock = true;
-    case Kind::Other: return read_protocol(object, memory, keep);
-    default: return false;
+    case Kind::ForeignDtype:
+      memory.element = required_element(object);
+      return memory.mock = true;
+    case Kind::Other:
+      if (!PyType_Check(object.ptr())) return read_protocol(object, memory, keep);
+      // NumPy's `float16` and its like are classes, and are used as dtypes.
+      memory.element = element_of(object);
+      return memory.mock = memory.element != nullptr;
+    default:
+      return false;
   }
 }
 

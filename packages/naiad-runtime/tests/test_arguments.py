@@ -173,6 +173,7 @@ def test_reinterpret_changes_only_the_element_type(passed):
         (torch.zeros(2, device="meta"), "device 'meta'"),
         (torch.zeros(2).to_sparse(), "no dense tensor"),
         (torch.float32, "only stands for a tensor"),
+        (np.float32, "only stands for a tensor"),
         (naiad.MockTensor(tl.float32), "only stands for a tensor"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

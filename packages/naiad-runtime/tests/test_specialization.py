@@ -219,6 +219,7 @@ def test_warmup_compiles_what_a_launch_then_finds(backend):
     kernel = add.warmup(torch.float32, naiad.MockTensor(tl.float32), np.dtype("f4"), 8, grid=(1,))
     assert not backend.launches
     assert add[(1,)](*vectors(), 8) is kernel
+    assert add.warmup(np.float32, np.float32, np.float32, 8, grid=(1,)) is kernel
 
 
 def test_preload_compiles_what_a_hook_recorded(backend):
