@@ -49,6 +49,45 @@ def power(x, exponent, _semantic=None):
     return emit(Power(x.handle, exponent.value))
 
 
+@ir.op("tests.exchange")
+class Exchange(ir.Macro):
+    pair: tuple[ir.Value, ...]
+
+    def infer(self):
+        return [value.type for value in self.pair[::-1]]
+
+    def expand(self, b):
+        return self.pair[::-1]
+
+
+@ir.op("tests.fill", ir.Effect.WRITE | ir.Effect.VISIBLE)
+class Fill(ir.Macro):
+    pointer: ir.Value
+    number: int
+
+    def infer(self):
+        return None
+
+    def expand(self, b):
+        b.append(ir.ops.Store(self.pointer, b.constant(self.number, self.pointer.element.pointee)))
+
+
+@tl.core.builtin
+def exchange(pair, _semantic=None):
+    return emit(Exchange(pair))
+
+
+@tl.core.builtin
+def fill(pointer, number, _semantic=None):
+    assert emit(Fill(pointer, number)) is None
+
+
+def fill_second(x, NUMBER: tl.constexpr):
+    second, first = exchange((x, x + 1))
+    fill(second, NUMBER)
+    tl.store(first, tl.load(second) + 1)
+
+
 @naiad.jit
 def cube(x):
     i = tl.arange(0, 3)
@@ -67,6 +106,19 @@ def test_a_builtin_adds_an_op_of_its_own():
     x = torch.arange(3)
     cube[(1,)](x)
     assert x.tolist() == [0, 1, 8]
+
+
+def test_an_op_may_have_several_results_or_none():
+    x, y = torch.arange(3), torch.arange(3)
+    naiad.jit(fill_second)[(1,)](x, 7)
+    naiad.jit_ir(lower(fill_second, {"x": "*i64"}, {"NUMBER": 4}))[(1,)](y)
+    assert (x.tolist(), y.tolist()) == ([8, 7, 2], [5, 4, 2])
+
+
+@pytest.mark.cpu_only
+def test_a_constant_must_name_a_parameter():
+    with pytest.raises(naiad.CompilationError, match="the constants name `NUMBR`"):
+        lower(fill_second, {"x": "*i64"}, {"NUMBR": 4})
 
 
 def test_a_pass_runs_between_lowering_and_launching():

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
 from typing import Any, ClassVar, TypeVar, dataclass_transform
@@ -91,7 +91,7 @@ class Op:
     results: tuple[Value, ...] = ()
     location: Location = UNKNOWN_LOCATION
 
-    def infer(self) -> Type | tuple[Type, ...]:
+    def infer(self) -> Type | Sequence[Type] | None:
         """The result types. Raises `IRError` if the operands do not suit the op."""
         raise NotImplementedError
 
@@ -102,7 +102,7 @@ class Op:
 
     def result_types(self) -> tuple[Type, ...]:
         types = self.infer()
-        return types if isinstance(types, tuple) else (types,)
+        return (types,) if isinstance(types, Type) else tuple(types or ())
 
     @property
     def result(self) -> Value:

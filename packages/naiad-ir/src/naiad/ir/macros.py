@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from naiad.ir.builder import Builder
 from naiad.ir.core import Function, IRError, Op, Region, Value
 from naiad.ir.rewriting import rewrite
@@ -10,7 +12,7 @@ from naiad.ir.rewriting import rewrite
 class Macro(Op):
     """Declare a subclass under `@op`. It stays one op, which passes can match, until it is compiled."""
 
-    def expand(self, b: Builder) -> Value | tuple[Value, ...]:
+    def expand(self, b: Builder) -> Value | Sequence[Value] | None:
         """Compute the results from the operands with other ops, which may be macros too."""
         raise NotImplementedError
 
@@ -18,7 +20,7 @@ class Macro(Op):
         """The ops of `expand`, none of them a macro, yielding the results."""
         region = Region()
         made = self.expand(Builder(region, self.location))
-        region.yields = (made,) if isinstance(made, Value) else tuple(made)
+        region.yields = (made,) if isinstance(made, Value) else tuple(made or ())
         given = tuple(value.type for value in region.yields)
         if given != self.result_types():
             wanted, got = (", ".join(map(str, types)) for types in (self.result_types(), given))

@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING, Any
 
 from naiad.frontend.dependencies import MISSING, Binding, Dependencies, constant_key
+from naiad.frontend.emitting import emit
 from naiad.frontend.errors import CompileTimeAssertionFailure, UnsupportedLanguageConstruct
 from naiad.frontend.functions import ConstexprFunction, constexpr_function
 from naiad.frontend.kernel import KernelFunction, KernelParam
 from naiad.language.options import Options
-from naiad.language.tensors import emit
 
 if TYPE_CHECKING:
     from naiad.frontend.lowering import PYTHON_FLOAT, lower

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from naiad.frontend.calls import Inliner
@@ -89,9 +89,9 @@ class Parameters:
 
 
 def lower(
-    kernel: KernelFunction,
+    kernel: KernelFunction | Callable[..., Any],
     signature: Mapping[str, Any],
-    constants: Mapping[Path, Any] | None = None,
+    constants: Mapping[Any, Any] | None = None,
     facts: Mapping[Path, Facts] | None = None,
     options: Options | None = None,
     *,
@@ -102,21 +102,28 @@ def lower(
     `signature` gives each parameter's type: a spelling such as "*fp32" or "i64", `PYTHON_FLOAT`,
     "tensordesc<fp16[64, 64]>", "constexpr", or a tuple of these. A "constexpr", which is also what
     an absent parameter is, takes its value from `constants` and has no IR argument. A number that
-    is in `constants` keeps its type and its argument, and its uses read the constant.
+    is in `constants` keeps its type and its argument, and its uses read the constant. A key of
+    `constants` is a parameter's name or a `Path`.
 
     The IR function's arguments are the other leaves in order. A descriptor is its base pointer,
     its i32 sizes, its i64 strides, and an i1 that is true to pad with NaN. One that is spelt
     "tensordesc<fp32[64],tf32>" rounds what it loads to TF32.
     """
+    if not isinstance(kernel, KernelFunction):
+        kernel = KernelFunction(kernel)
     options, source = options or Options(), kernel.source
     location = source.locate(source.definition, kernel.__name__, None)
     function = Function(kernel.__name__, location=location)
     lowering = inliner(function.body, location, options)
-    parameters = Parameters(function, constants or {}, facts or {})
+    paths = {param.name: (param.num,) for param in kernel.params}
+    by_path = {paths.get(key, key): value for key, value in (constants or {}).items()}
+    parameters = Parameters(function, by_path, facts or {})
     try:
         with lowering.activate():
             if unknown := [name for name in signature if name not in kernel.arg_names]:
                 raise RuleError(f"the signature names `{unknown[0]}`, which is not a parameter")
+            if unknown := [key for key in by_path if isinstance(key, str)]:
+                raise RuleError(f"the constants name `{unknown[0]}`, which is not a parameter")
             arguments = {
                 param.name: parameters.declare(param, signature.get(param.name, "constexpr"))
                 for param in kernel.params

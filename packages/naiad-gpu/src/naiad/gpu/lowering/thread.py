@@ -83,7 +83,7 @@ class Thread:
         for op in region.ops:
             rule = _RULES.get(type(op))
             if rule is None:
-                raise CompilationError(op.location, f"a scheduled function has no {op.mnemonic}")
+                raise CompilationError(op.location, f"a GPU cannot run `{op.mnemonic}`")
             e.annotation = self.lines.annotation(op.location)
             outcome = rule(self, op)
             if isinstance(outcome, dict):
