@@ -17,5 +17,5 @@ def pytest_addoption(parser):
     parser.addoption(
         "--backend",
         action="append",
-        help="where conformance runs: cpu, cuda, or a simulated GPU and its warps, as in sm_80x4",
+        help="where tests run: cpu, cuda, a plug-in, or a simulated GPU and its warps, as in sm_80x4",
     )

@@ -1,6 +1,7 @@
 """Runs each conformance test on every backend that `--backend` names.
 
-A name is `cpu`, `cuda`, `interpreter` or a simulated GPU. `sm_80x8` also makes 8 the default number of warps.
+A name is `cpu`, `cuda`, `interpreter`, a simulated GPU, or another package's backend for host
+memory. `sm_80x8` also makes 8 the default number of warps.
 
 The tests use only the public API. They make tensors on PyTorch's default device and launch on them.
 """
@@ -13,7 +14,8 @@ import pytest
 import torch
 
 from naiad import knobs
-from naiad.backends import BaseBackend
+from naiad.backends import BaseBackend, backends
+from naiad.runtime import driver
 
 #: Every architecture and every number of warps. `nox -s simulate` runs all their combinations.
 DEFAULT = ["cpu", "sm_80x4", "sm_86x1", "sm_89x8", "sm_90x8", "sm_100x4", "sm_120x1"]
@@ -46,13 +48,17 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture(autouse=True)
 def backend(request, monkeypatch):
-    name, warps = re.fullmatch(r"(gfx\w+?|[^x]+)(?:x(\d+))?", request.param).groups()
+    name, warps = re.fullmatch(r"(gfx\w+?|.+?)(?:x(\d+))?", request.param).groups()
     if warps:
         parse = BaseBackend.parse_options
         default = {"num_warps": int(warps)}
         monkeypatch.setattr(BaseBackend, "parse_options", lambda b, own: parse(b, default | own))
     torch.manual_seed(0)
     with knobs.runtime.scope(), torch.device("cuda") if name == "cuda" else nullcontext():
-        knobs.runtime.simulate = None if name in ("cpu", "cuda", "interpreter") else name
+        is_simulated = name.startswith(("sm_", "gfx"))
+        knobs.runtime.simulate = name if is_simulated else None
         knobs.runtime.interpret = name == "interpreter"
+        if not is_simulated and name not in ("cpu", "cuda", "interpreter"):
+            driver.set_active(backends[name].driver())
+            request.addfinalizer(driver.reset_active)
         yield name

@@ -47,7 +47,7 @@ def test_the_largest_tile(backend):
         "def kernel(out):\n tl.store(out, tl.load(out + tl.arange(0, 2**20)).sum())"
     )
     out = torch.ones(2**20)
-    if backend in ("cpu", "interpreter"):
+    if not backend.startswith(("cuda", "sm_", "gfx")):
         kernel[(1,)](out)
         assert out[0] == 2**20
     else:

@@ -1,12 +1,18 @@
 """`--backend` names the backends, such as `cpu` or `sm_80x4`, a simulated GPU at four warps.
+Another package's backend for host memory goes by its own name.
 
 Every test on every processor would take too long. So by default each runs on one other CPU, and
 some on one GPU, which its name picks.
 """
 
 import zlib
+from functools import partial
 
 import pytest
+
+from naiad.backends import backends
+from naiad.compiler import IRSource, compile
+from naiad.runtime import driver
 
 from .backends import BACKENDS, COPIED, SIMULATED
 from .sheet import Sheet
@@ -32,6 +38,14 @@ def pytest_collection_modifyitems(items):
     items[:] = [item for item in items if not is_left_out(item)]
 
 
+def run_on_plugin(chosen, function, grid, arguments):
+    driver.set_active(chosen)
+    try:
+        compile(IRSource(function))[grid](*arguments)
+    finally:
+        driver.reset_active()
+
+
 def launcher(request):
     """A function that compiles and launches an IR function."""
     name = request.param
@@ -42,7 +56,8 @@ def launcher(request):
     if choices := groups.get(name):
         name = choices[zlib.crc32(request.node.name.encode()) % len(choices)]
         print(f"{request.param} is {name}")
-    return (BACKENDS | COPIED | SIMULATED)[name]
+    own = BACKENDS | COPIED | SIMULATED
+    return own[name] if name in own else partial(run_on_plugin, backends[name].driver())
 
 
 backend = pytest.fixture(launcher, name="backend")

@@ -150,6 +150,9 @@ def test_the_examples_need_no_llvm(environment, install):
     both = readme_example("evaluator-backend") + "\n" + readme_example("array-dsl")
     script = both + KERNEL + "check(naiad.jit(attend)[(1,)])\npresent('llvmlite', 'naiad.ir')"
     assert environment.run_script(script) == ["right", "right", "right", "naiad.ir"]
+    kernel = f"{ROOT}/docs/examples/ahead_of_time/kernels.py:axpy"
+    flags = "--target", "evaluator:numpy:1", "--signature", "*fp32, *fp32, fp32, i32, 8"
+    assert "kernels.py:8 | scaled =" in environment.run("naiad", "compile", kernel, *flags)
 
 
 def test_a_broken_backend_does_not_stop_the_cpu(environment, install):

@@ -21,11 +21,12 @@ wrong = "text"
 def backends(tmp_path, monkeypatch):
     (tmp_path / "some_plugins.py").write_text(PLUGINS)
     (tmp_path / "broken_plugin.py").write_text("raise OSError('libsome.so is missing')")
+    (tmp_path / "exiting_plugin.py").write_text("raise SystemExit('no device library')")
     metadata = tmp_path / "some_plugins-1.dist-info"
     metadata.mkdir()
     (metadata / "METADATA").write_text("Name: some-plugins\nVersion: 1\n")
     points = [f"{name} = some_plugins:{name}" for name in ("good", "future", "wrong")]
-    points.append("broken = broken_plugin:plugin")
+    points += [f"{name} = {name}_plugin:plugin" for name in ("broken", "exiting")]
     (metadata / "entry_points.txt").write_text("\n".join(["[naiad.backends]", *points]))
     monkeypatch.syspath_prepend(tmp_path)
     yield Registry()
@@ -42,6 +43,7 @@ def test_a_plugin_loads_on_first_use(backends):
     ("name", "message"),
     [
         ("broken", "failed to load: OSError: libsome.so is missing"),
+        ("exiting", "failed to load: SystemExit: no device library"),
         ("future", "interface version 99 and naiad-runtime has version 1; upgrade naiad-runtime"),
         ("wrong", "not a naiad.backends.Plugin"),
         ("absent", "not installed; the installed ones are: .*good"),
@@ -56,7 +58,7 @@ def test_bad_plugins_do_not_stop_the_others(backends):
     with pytest.warns(RuntimeWarning) as caught:
         names = set(backends)
     assert names & {"good", "broken", "future", "wrong"} == {"good"}
-    assert len(caught) == 3
+    assert len(caught) == 4
 
 
 def test_a_missing_backend_names_its_package(monkeypatch):

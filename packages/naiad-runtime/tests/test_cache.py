@@ -59,6 +59,14 @@ def test_a_source_digest_follows_the_files(tmp_path, monkeypatch):
     assert digests[0] == digests[2] != digests[1]
 
 
+def test_a_source_digest_takes_a_single_module(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (module := tmp_path / "digested.py").write_text("a = 1")
+    before = source_digest.__wrapped__("digested")
+    module.write_text("a = 2")
+    assert source_digest.__wrapped__("digested") != before
+
+
 def test_the_same_text_in_another_file_reports_that_file(tmp_path):
     text = "import naiad, naiad.language as tl\n@naiad.jit\ndef poke(p):\n    tl.store(p + 9, 1)\n"
     for name in ("first", "second"):

@@ -173,13 +173,16 @@ class BaseBackend(ABC):
 
 @cache
 def source_digest(*packages: str) -> str:
-    """A digest of the packages' Python sources, which it reads without importing them."""
+    """A digest of the Python sources of packages or modules, which it reads without importing them."""
     digest = hashlib.sha256()
     for package in packages:
         spec = find_spec(package)
-        if spec is None or not spec.submodule_search_locations:
+        if spec is None:
             raise ModuleNotFoundError(f"there is no package {package}", name=package)
-        for root in spec.submodule_search_locations:
+        if not spec.submodule_search_locations:
+            with open(str(spec.origin), "rb") as source:
+                digest.update(source.read())
+        for root in spec.submodule_search_locations or ():
             for folder, subfolders, names in os.walk(root):
                 subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
                 for name in sorted(names):

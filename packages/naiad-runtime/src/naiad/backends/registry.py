@@ -82,7 +82,7 @@ class Registry(MutableMapping[str, Plugin]):
             raise _MissingBackendError(f"the backend {name!r} is not installed; {advice}")
         try:
             plugin: Plugin = point.load()
-        except Exception as error:
+        except (Exception, SystemExit) as error:  # Some modules exit when a library is missing.
             reason = f"{type(error).__name__}: {error}"
             message = f"the backend {name!r} ({point.value}) failed to load: {reason}"
             raise BackendError(message) from error
@@ -113,7 +113,7 @@ class Registry(MutableMapping[str, Plugin]):
             try:
                 self[name]
             except BackendError as error:
-                warnings.warn(str(error), RuntimeWarning, stacklevel=2)
+                warnings.warn(str(error), RuntimeWarning, stacklevel=1)
             else:
                 yield name
 

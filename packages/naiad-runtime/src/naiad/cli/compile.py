@@ -12,7 +12,7 @@ from naiad.tools.listing import Lister, compile_and_dump
 
 def _show(given: argparse.Namespace) -> None:
     target = commands.parse_target(given.target)
-    kind = plugins.load(f"{target.backend}.listing", f"compiling for {target.backend} targets")
+    kind = plugins.find(f"{target.backend}.listing") or Lister
     lister: Lister = kind(*compile_and_dump(kernel_flags.compiler(given)))
     kernel, stages = lister.kernel, given.stage or [lister.usual_stage]
     for stage in stages:

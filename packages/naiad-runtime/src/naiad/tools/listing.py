@@ -8,7 +8,6 @@ import linecache
 import os
 import re
 import tempfile
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
@@ -71,20 +70,20 @@ def assembly_lines(text: str) -> Lines:
             yield place, line
 
 
-class Lister(ABC):
-    """What a backend knows of a kernel's stages."""
+class Lister:
+    """What a backend knows of a kernel's stages. One that registers no subclass gets this."""
 
     #: The stage to show when none is asked for.
-    usual_stage: ClassVar[str]
+    usual_stage: ClassVar[str] = "ttir"
 
     def __init__(self, kernel: CompiledKernel, dumped: Mapping[str, bytes]) -> None:
         self.kernel = kernel
         #: The stages as a dump has them. Unlike `kernel.asm`, the tile IR there has locations.
         self.dumped = dumped
 
-    @abstractmethod
     def resources(self) -> list[str]:
         """Phrases such as "32 registers"."""
+        return [f"{len(self.kernel.kernel)} bytes of code"]
 
     def lines(self, stage: str) -> Lines:
         text = self.dumped[stage].decode()

@@ -34,10 +34,15 @@ class ToolError(NaiadError):
     """A tool cannot do what it was asked to."""
 
 
+def find(name: str) -> Any:
+    """The tool, or None if no package has it."""
+    return next((point.load() for point in entry_points(group="naiad.tools", name=name)), None)
+
+
 def load(name: str, purpose: str) -> Any:
     """`purpose` is the subject of the error for a missing one, such as "reading bitcode"."""
-    for point in entry_points(group="naiad.tools", name=name):
-        return point.load()
+    if (tool := find(name)) is not None:
+        return tool
     if package := _PROVIDERS.get(name.partition(".")[0]):
         raise ToolError(f"{purpose} needs the package {package}")
     raise ToolError(f"no installed package supports {purpose}")
