@@ -60,7 +60,8 @@ def libraries(session: nox.Session) -> None:
     """Run unmodified libraries on naiad. Arguments after `--` go to pytest."""
     session.install(*requirements("libraries"), "--editable", ".")
     session.install("--no-deps", *requirements("kernel-libraries"))
-    session.run("naiad", "run", "pytest", "tests/libraries", "-m", "libraries", *session.posargs)
+    tests = "tests/libraries", "tests/manual"
+    session.run("naiad", "run", "pytest", *tests, "-m", "libraries", *session.posargs)
 
 
 @nox.session

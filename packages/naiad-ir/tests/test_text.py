@@ -4,7 +4,6 @@ import contextlib
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -176,9 +175,3 @@ def test_the_verifier_finds_damage(damage, message):
 def test_building_and_optimising_do_not_import_numpy():
     program = "import sys, naiad.ir, naiad.ir.passes; sys.exit('numpy' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
-
-
-def test_the_example_of_the_readme_runs(capsys):
-    readme = (Path(__file__).parents[1] / "README.md").read_text(encoding="utf-8")
-    exec(readme.split("```python")[1].split("```")[0], {})  # noqa: S102
-    assert capsys.readouterr().out.startswith("func @square(%x: *f32) {")
