@@ -82,7 +82,14 @@ SCRIPTS = {
 }
 
 
-@pytest.mark.parametrize("text", SCRIPTS, ids=SCRIPTS.get)
+def each_script():
+    for text, page in SCRIPTS.items():
+        # These measure speed, which takes too long for every run of the tests.
+        is_slow = "naiad profile" in text or "timeit" in text
+        yield pytest.param(text, id=page, marks=[pytest.mark.system] * is_slow)
+
+
+@pytest.mark.parametrize("text", list(each_script()))
 def test_the_commands_run(text, run, tmp_path):
     (tmp_path / "test_training.py").write_text("def test(): import train")
     output = run("bash", "-ec", text)
