@@ -122,6 +122,14 @@ class Allocate(Op):
     def slot_bytes(self) -> int:
         return self.result.type.size * self.element.bytes
 
+    @property
+    def total_bytes(self) -> int:
+        return self.slots * self.slot_bytes
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.total_bytes
+
 
 @op("shared.write", _CHANGES)
 class Write(Op):

@@ -1,12 +1,15 @@
 """The one way that passes change a function: a forward walk that rebuilds each region."""
 
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from naiad.ir.builder import Builder
 from naiad.ir.core import Op, Region, Value
 
 #: Gives the values that replace an op's results, or None to keep the op.
 Rule = Callable[[Op, Builder], Value | Sequence[Value] | None]
+
+Heir = TypeVar("Heir", bound=Op)
 
 
 def rewrite(region: Region, rule: Rule, replaced: dict[Value, Value] | None = None) -> None:
@@ -35,3 +38,15 @@ def rewrite(region: Region, rule: Rule, replaced: dict[Value, Value] | None = No
             values = [outcome] if isinstance(outcome, Value) else outcome
             known.update(zip(op.results, values, strict=True))
     region.yields = tuple(map(current, region.yields))
+
+
+def substitute(region: Region, replaced: dict[Value, Value]) -> None:
+    rewrite(region, lambda _op, _builder: None, replaced)
+
+
+def take_over(new: Heir, old: Op) -> Heir:
+    """Give `new` the results and the location of `old`, so that no use needs an update."""
+    new.results, new.location = old.results, old.location
+    for result in new.results:
+        result.producer = new
+    return new

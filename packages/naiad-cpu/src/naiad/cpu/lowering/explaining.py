@@ -12,7 +12,7 @@ from naiad.cpu.planning import Need, is_lanewise
 from naiad.cpu.planning.costs import is_formula, is_regrouping
 from naiad.ir import Function, Number, Op, ops
 from naiad.ir.addresses import Box, find_box
-from naiad.ir.addresses.strides import constant_of
+from naiad.ir.addresses.strides import known_stride
 from naiad.ir.addresses.views import long_axes
 from naiad.ir.remarks import describe, remark
 
@@ -121,7 +121,7 @@ def _irregularity(op: ops.Access, axes: tuple[int, ...]) -> str:
 
 def _reason_to_copy(op: ops.Access, box: Box, cx: Context) -> str:
     size = op.accessed_type().element.bytes
-    stride = constant_of(box.strides.get(box.free[-1], ()))
+    stride = known_stride(box.strides.get(box.free[-1], ()))
     if stride not in (None, size):
         return f"neighbours in a row are {stride} bytes apart, not {size}"
     if type(op) is ops.Load and cx.plan.needs[op.result] is Need.DENSE:
@@ -132,7 +132,7 @@ def _reason_to_copy(op: ops.Access, box: Box, cx: Context) -> str:
 def _conditions(box: Box) -> str:
     """The tests at run time that a user can do something about."""
     tests = []
-    if constant_of(box.strides.get(box.free[-1], ())) is None:
+    if known_stride(box.strides.get(box.free[-1], ())) is None:
         tests.append("the last axis has stride 1")
     if any(run_guards(box)):
         tests.append("`//` and `%` do not wrap inside the tile")

@@ -10,7 +10,7 @@ from naiad.cpu.lowering.context import Context
 from naiad.cpu.lowering.formulas import Reader
 from naiad.ir import Shape
 from naiad.ir.addresses import View, boxes
-from naiad.ir.addresses.strides import Stride, Strides, constant_of
+from naiad.ir.addresses.strides import Stride, Strides, known_stride
 from naiad.llvm.emitter import const
 from naiad.llvm.expressions import Expr, where
 
@@ -24,7 +24,7 @@ def run_guards(box: boxes.Box) -> list[tuple[int, int, boxes.OneQuotient]]:
     for guard in box.guards:
         if isinstance(guard, boxes.OneQuotient) and len(guard.strides) == 1:
             ((axis, stride),) = guard.strides.items()
-            if (slope := constant_of(stride) or 0) > 0:
+            if (slope := known_stride(stride) or 0) > 0:
                 found.append((axis, slope, guard))
     return found
 

@@ -16,8 +16,7 @@ from naiad.cpu.planning.costs import is_formula
 from naiad.cpu.planning.tails import row_axis
 from naiad.ir import Op, Value, ops
 from naiad.ir.addresses import View
-from naiad.ir.addresses.boxes import stride_along
-from naiad.ir.addresses.strides import constant_of
+from naiad.ir.addresses.boxes import slope_along
 from naiad.ir.errors import CompilationError
 from naiad.ir.remarks import remark
 from naiad.ir.types import i32
@@ -174,7 +173,7 @@ def _gather(op: ops.Gather, cx: Context) -> None:
         e.branch(_across(e, "and", e.binary("and", inside, regular)), whole, partly, likely=True)
         return None
 
-    slope = _slope(op.indices, op.axis)
+    slope = slope_along(op.indices, op.axis)
     if axis is None or (axis != op.axis and axis not in View.of(op.indices).underlying().axes):
         cx.sweep(op.result.shape, cx.granule // 2, along_other_axis)
     elif axis == op.axis and op.indices.element is i32 and slope and abs(slope) < size:
@@ -182,11 +181,6 @@ def _gather(op: ops.Gather, cx: Context) -> None:
     else:
         remark(op, "no vectors: the indices are neither equal nor evenly spaced along a row")
         cx.sweep(op.result.shape, 1, along_other_axis)
-
-
-def _slope(tile: Value, axis: int) -> int | None:
-    stride = stride_along(tile, axis)
-    return None if stride is None else constant_of(stride)
 
 
 def _across(e: Emitter, kind: str, mask: Reg) -> Reg:

@@ -16,6 +16,7 @@ from naiad.ir import Builder, Function, Op, Region, Value, ops
 from naiad.ir.addresses import uniform_scalar
 from naiad.ir.cloning import clone_region
 from naiad.ir.passes.constants import constant_of
+from naiad.ir.queries import count_uses
 from naiad.ir.rewriting import rewrite
 
 # In a shorter row, combining the lanes on every trip would cost more than it saves.
@@ -25,11 +26,7 @@ _IDEMPOTENT = ("min", "max", "min_nan", "max_nan", "and", "or")
 
 def reduce_in_loops(function: Function, reorder_float_sums: bool) -> None:
     """Leaves the old accumulators behind, dead."""
-    uses: Counter[Value] = Counter()
-    for op in function.body.walk():
-        uses.update(op.operands)
-        for region in op.regions:
-            uses.update(region.yields)
+    uses = count_uses(function.body)
 
     def rule(op: Op, _: Builder) -> Value | None:
         if type(op) is not ops.Reduce or op.simple_kind not in ("add", *_IDEMPOTENT):

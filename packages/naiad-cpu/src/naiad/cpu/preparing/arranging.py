@@ -19,8 +19,7 @@ from naiad.cpu.preparing.axes import Axes, Axis, Part, rearrange
 from naiad.cpu.preparing.merging import merge_programs
 from naiad.ir import Builder, Function, Number, Op, Region, Value, ops
 from naiad.ir.addresses import uniform_scalar
-from naiad.ir.addresses.boxes import stride_along
-from naiad.ir.addresses.strides import constant_of as known_stride
+from naiad.ir.addresses.boxes import slope_along
 from naiad.ir.addresses.views import long_axes
 from naiad.ir.passes import eliminate_common_ops, eliminate_dead_code, hoist_invariants, simplify
 from naiad.ir.passes.constants import constant_of
@@ -65,11 +64,6 @@ def _tidy(function: Function) -> None:
         step(function)
 
 
-def _slope(value: Value, position: int) -> int | None:
-    stride = stride_along(value, position)
-    return None if stride is None else known_stride(stride)
-
-
 # Merging
 
 
@@ -80,7 +74,7 @@ def _merge(function: Function, axes: Axes) -> int:
         for load in loads
         for position, axis in enumerate(axes[load])
         if axis and axis.size < _MERGED_ROW
-        if _slope(load.pointer, position) == load.result.element.bytes
+        if slope_along(load.pointer, position) == load.result.element.bytes
     ]
     for axis in dict.fromkeys(narrow):
         largest = max(load.result.type.size for load in loads)
@@ -127,17 +121,17 @@ def _cuts(function: Function, axes: Axes) -> dict[Axis, list[ops.Binary | ops.Co
 
 
 def _cuts_along(op: ops.Binary | ops.Compare, position: int) -> bool:
-    slope, divisor = _slope(op.lhs, position), constant_of(op.rhs)
+    slope, divisor = slope_along(op.lhs, position), constant_of(op.rhs)
     if slope and divisor and _is_division(op):
         return slope % divisor != 0  # Otherwise the quotient is a ramp too.
-    return bool(slope or _slope(op.rhs, position))
+    return bool(slope or slope_along(op.rhs, position))
 
 
 def _row_length(axis: Axis, cuts: list[ops.Binary | ops.Compare], axes: Axes) -> int | None:
     """The least divisor, if it cuts the axis evenly and every other one is a multiple of it."""
     divisors = []
     for op in cuts:
-        if _slope(op.lhs, axes[op].index(axis)) != 1:
+        if slope_along(op.lhs, axes[op].index(axis)) != 1:
             return None
         if isinstance(op, ops.Binary):
             divisors.append(int(constant_of(op.rhs) or 0))
@@ -209,7 +203,9 @@ def _count_contiguous_bytes(region: Region, axes: Axes, trips: int, votes: Count
         if isinstance(op, ops.Load | ops.Store) and _is_planar(op):
             tile, long = op.accessed_type(), long_axes(op.pointer.shape)
             # With no proof for any axis, the author's order is the best guess.
-            contiguous = [k for k in long if _slope(op.pointer, k) == tile.element.bytes] or long
+            contiguous = [
+                k for k in long if slope_along(op.pointer, k) == tile.element.bytes
+            ] or long
             axis = axes[op][contiguous[-1]]
             assert axis
             votes[axis] += trips * tile.size * tile.element.bytes

@@ -4,12 +4,12 @@ from collections import defaultdict
 from functools import partial
 
 from naiad.cpu.ops import SortKeys
-from naiad.ir import Builder, Function, Number, Op, Type, Value, new_region, ops
+from naiad.ir import Builder, Function, Number, Op, Type, Value, ops
 from naiad.ir.addresses import uniform_scalar
+from naiad.ir.idioms import UNSIGNED, reduced, with_number
 from naiad.ir.rewriting import rewrite
-from naiad.ir.types import f32, f64, i1, i64, u32, u64
+from naiad.ir.types import f32, f64, i64, u64
 
-_UNSIGNED = {8: Number.u8, 16: Number.u16, 32: u32}
 _TOP_BIT = 1 << 63
 
 
@@ -51,7 +51,7 @@ def _expand(lengths_read: dict[Value, int], op: Op, b: Builder) -> Value | None:
             return b.select(mask, loaded, other)
         case ops.Assert():
             while op.condition.shape:
-                op.condition = _all_along_first_axis(b, op.condition)
+                op.condition = reduced(b, "and", op.condition, 0)
         case ops.Sort(source=source):
             keys = _sort_keys(b, source)
             flip = b.constant(-1 if op.descending else 0, u64, source.shape)
@@ -60,20 +60,11 @@ def _expand(lengths_read: dict[Value, int], op: Op, b: Builder) -> Value | None:
     return None
 
 
-def _all_along_first_axis(b: Builder, condition: Value) -> Value:
-    with b.inside(new_region([Type(i1)] * 2)) as combiner:
-        combiner.yields = (b.binary("and", *combiner.arguments),)
-    return b.emit(ops.Reduce((condition,), 0, combiner))
-
-
-def _with(b: Builder, kind: ops.BinaryKind, tile: Value, number: int) -> Value:
-    assert isinstance(tile.element, Number)
-    return b.binary(kind, tile, b.constant(number, tile.element, tile.shape))
-
-
 def _reverse_negatives(b: Builder, bits: Value) -> Value:
     """Between a float's sign and magnitude and an `i64` of the same order. Its own inverse."""
-    return b.binary("xor", bits, _with(b, "and", _with(b, "shr", bits, 63), _TOP_BIT - 1))
+    return b.binary(
+        "xor", bits, with_number(b, "and", with_number(b, "shr", bits, 63), _TOP_BIT - 1)
+    )
 
 
 def _sort_keys(b: Builder, source: Value) -> Value:
@@ -81,24 +72,24 @@ def _sort_keys(b: Builder, source: Value) -> Value:
     element = source.element
     assert isinstance(element, Number)
     if element.is_integer:
-        return _with(b, "xor", b.cast(source, u64), _TOP_BIT if element.is_signed else 0)
+        return with_number(b, "xor", b.cast(source, u64), _TOP_BIT if element.is_signed else 0)
     wide = b.cast(b.cast(source, f32) if element.bits < 32 else source, f64)
     wide = b.select(b.compare("ne", wide, wide), b.emit(ops.Unary("abs", wide)), wide)
     ordered = _reverse_negatives(b, b.emit(ops.Bitcast(wide, i64)))
-    keys = _with(b, "xor", b.cast(ordered, u64), _TOP_BIT)
+    keys = with_number(b, "xor", b.cast(ordered, u64), _TOP_BIT)
     if element.bits >= 32:
         return keys
     # Converting back would saturate an infinity, so the original rides in the unused low bits.
-    original = b.cast(b.emit(ops.Bitcast(source, _UNSIGNED[element.bits])), u64)
-    return b.binary("or", _with(b, "and", keys, -1 << element.bits), original)
+    original = b.cast(b.emit(ops.Bitcast(source, UNSIGNED[element.bits])), u64)
+    return b.binary("or", with_number(b, "and", keys, -1 << element.bits), original)
 
 
 def _from_sort_keys(b: Builder, keys: Value, type: Type) -> Value:
     element = type.element
     assert isinstance(element, Number)
     if element.is_integer:
-        return b.cast(_with(b, "xor", keys, _TOP_BIT if element.is_signed else 0), element)
+        return b.cast(with_number(b, "xor", keys, _TOP_BIT if element.is_signed else 0), element)
     if element.bits < 32:
-        return b.emit(ops.Bitcast(b.cast(keys, _UNSIGNED[element.bits]), element))
-    bits = _reverse_negatives(b, b.cast(_with(b, "xor", keys, _TOP_BIT), i64))
+        return b.emit(ops.Bitcast(b.cast(keys, UNSIGNED[element.bits]), element))
+    bits = _reverse_negatives(b, b.cast(with_number(b, "xor", keys, _TOP_BIT), i64))
     return b.cast(b.emit(ops.Bitcast(bits, f64)), element)

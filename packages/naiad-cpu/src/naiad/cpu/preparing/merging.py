@@ -11,6 +11,7 @@ from __future__ import annotations
 from naiad.cpu.preparing.axes import Axes, Axis, Part, rearrange
 from naiad.ir import Builder, Effect, Function, Op, Region, Value, ops
 from naiad.ir.addresses import source_axes
+from naiad.ir.idioms import along, both
 from naiad.ir.passes.constants import constant_of
 from naiad.ir.rewriting import rewrite
 from naiad.ir.types import i32
@@ -45,10 +46,7 @@ def merge_programs(function: Function, axes: Axes, axis: Axis, count: int) -> bo
 
     def mask(op: Op, b: Builder) -> None:
         if isinstance(op, ops.Access) and op in places:
-            shape = op.pointer.shape
-            along = tuple(size if k == places[op] else 1 for k, size in enumerate(shape))
-            live = b.broadcast(b.reshape(exists, along), shape)
-            op.mask = b.binary("and", op.mask, live) if op.mask else live
+            op.mask = both(b, op.mask, along(b, exists, op.pointer.shape, places[op]))
 
     rewrite(work, mask)
     leads = b.compare("eq", b.binary("rem", position, group), b.constant(0, i32))

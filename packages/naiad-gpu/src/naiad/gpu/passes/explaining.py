@@ -15,6 +15,7 @@ from naiad.gpu.passes.rings import run_ahead
 from naiad.ir import Function, Location, Op, Type, Value, ops
 from naiad.ir.addresses import Patterns
 from naiad.ir.origins import pointer_origins
+from naiad.ir.queries import ops_in_loops
 from naiad.ir.remarks import describe, remark
 from naiad.ir.types import f32
 
@@ -81,10 +82,7 @@ def _explain_dot(dot: ops.Dot, isa: Isa, threads: Threads) -> None:
 
 def _fetches_for_dots(loop: ops.For | ops.While) -> list[Op]:
     """Those that are not in an inner loop."""
-    feeding = run_ahead.feeding_dots(loop.body)
-    for op in loop.body.walk():
-        if isinstance(op, ops.For | ops.While):
-            feeding -= set(op.body.walk())
+    feeding = run_ahead.feeding_dots(loop.body) - ops_in_loops(loop.body)
     return [
         op
         for op in loop.body.walk()

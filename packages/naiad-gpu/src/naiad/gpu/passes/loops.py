@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 
-from naiad.gpu.passes.building import UNSIGNED, against, like, with_number
 from naiad.ir import Builder, Number, Value, new_region, ops
 from naiad.ir.cloning import clone_region
+from naiad.ir.idioms import UNSIGNED, against, like, with_number
 from naiad.ir.passes.rules import SimplifyingBuilder
 
 #: A greater factor counts as this one, which bounds the size of the code.

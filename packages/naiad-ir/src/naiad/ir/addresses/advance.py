@@ -15,7 +15,7 @@ from naiad.ir import ops
 from naiad.ir.addresses.views import uniform_scalar
 from naiad.ir.builder import Builder
 from naiad.ir.core import Function, Op, Region, Value
-from naiad.ir.rewriting import rewrite
+from naiad.ir.rewriting import rewrite, substitute
 from naiad.ir.types import Number, Type, i64
 
 
@@ -132,7 +132,7 @@ def _rewrite_loop(op: ops.For | ops.While, b: Builder) -> list[Value] | None:
             if region is op.body:
                 following = _total(Builder(region, op.location), chains[position], offset)
                 _set_yield(region, position, following)
-        rewrite(region, lambda _op, _builder: None, replaced)
+        substitute(region, replaced)
         region.ops[:0] = prologue.region.ops
     inits = tuple(
         b.constant(0, _offset_element(init)) if position in roots else init

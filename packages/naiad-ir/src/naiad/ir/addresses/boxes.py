@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from naiad.ir import ops
-from naiad.ir.addresses.strides import Stride, Strides, Term, added, constant_of, scaled
+from naiad.ir.addresses.strides import Strides, Term, added, known_stride, scaled
 from naiad.ir.addresses.views import View
 from naiad.ir.core import Value
 from naiad.ir.types import Number, Pointer, i1
@@ -107,10 +107,10 @@ def find_box(pointer: Value | None, mask: Value | None, free: tuple[int, ...]) -
     return box
 
 
-def stride_along(tile: Value, axis: int) -> Stride | None:
-    """How an integer or pointer tile changes along one axis, under guards that are not kept."""
+def slope_along(tile: Value, axis: int) -> int | None:
+    """The constant step of an integer or pointer tile along an axis, under guards that are not kept."""
     try:
-        return _Finder(Box((axis,))).linear(View.of(tile)).get(axis, ())
+        return known_stride(_Finder(Box((axis,))).linear(View.of(tile)).get(axis, ()))
     except _Irregular:
         return None
 
@@ -240,7 +240,7 @@ class _Finder:
         quotient: Strides = {}
         remainder: Strides = {}
         for axis, stride in self.exact(lhs).items():
-            step = constant_of(stride) or 0
+            step = known_stride(stride) or 0
             if not unknown and 0 < divisor <= step and step % divisor == 0:
                 quotient[axis] = (Term(step // divisor),)
             else:
@@ -285,7 +285,7 @@ class _Finder:
         if not difference:
             return False
         (axis, stride), *more = difference.items()
-        slope = constant_of(stride)
+        slope = known_stride(stride)
         if more or not slope or abs(slope) > LARGEST_STRIDE:
             raise _Irregular
         slack = int(order in ("le", "ge"))

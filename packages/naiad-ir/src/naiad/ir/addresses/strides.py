@@ -21,7 +21,7 @@ Stride = tuple[Term, ...]
 Strides = dict[int, Stride]
 
 
-def constant_of(stride: Stride) -> int | None:
+def known_stride(stride: Stride) -> int | None:
     """The stride's value, if it is known now."""
     if any(term.factors for term in stride):
         return None

@@ -7,7 +7,6 @@ uses, and a second replaces each sum and drops its product.
 from __future__ import annotations
 
 import dataclasses
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -16,24 +15,17 @@ from naiad.ir.builder import Builder
 from naiad.ir.core import Function, Op, Region, Value
 from naiad.ir.passes.constants import constant_of
 from naiad.ir.passes.rules import SimplifyingBuilder
+from naiad.ir.queries import count_uses
+from naiad.ir.rewriting import take_over
 
 #: Gives the one op that computes a sum from its product and its other term.
 Merge = Callable[[ops.Binary, Any, Value, Builder], Op]
 
 
-def _list_uses(region: Region, uses: list[Value]) -> list[Value]:
-    for op in region.ops:
-        uses += op.operands
-        for nested in op.regions:
-            _list_uses(nested, uses)
-    uses += region.yields
-    return uses
-
-
 def _fuse(
     function: Function, kinds: tuple[str, ...], is_product: Callable[[Op], bool], merge: Merge
 ) -> None:
-    uses = Counter(_list_uses(function.body, []))
+    uses = count_uses(function.body)
 
     def visit(region: Region) -> None:
         products: set[Op] = set()
@@ -49,9 +41,7 @@ def _fuse(
                 if (product := term.producer) and product in products:
                     merged.add(product)
                     fused = merge(op, product, other, SimplifyingBuilder(region, op.location))
-                    # The sum's value changes hands, so its uses need no update.
-                    fused.results, fused.location = op.results, op.location
-                    op = fused.result.producer = fused
+                    op = take_over(fused, op)
             region.ops.append(op)
         if merged:
             region.ops = [op for op in region.ops if op not in merged]

@@ -21,7 +21,7 @@ from naiad.ir.types import Shape, i32
 _MOST_RECOMPUTED_OPS = 32
 
 
-def _long_axes(shape: Shape) -> list[int]:
+def _long_sizes(shape: Shape) -> list[int]:
     return [size for size in shape if size > 1]
 
 
@@ -44,7 +44,7 @@ def _reshape(op: ops.Reshape, b: Builder) -> Value | None:
         small = inner.source
         if not small.shape:
             return b.broadcast(small, op.shape)
-        if _long_axes(source.shape) == _long_axes(op.shape):
+        if _long_sizes(source.shape) == _long_sizes(op.shape):
             kept = (old for old, new in zip(small.shape, source.shape, strict=True) if new > 1)
             shape = tuple(next(kept) if size > 1 else 1 for size in op.shape)
             return b.broadcast(b.reshape(small, shape), op.shape)

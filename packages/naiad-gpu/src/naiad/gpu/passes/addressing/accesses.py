@@ -9,14 +9,14 @@ from __future__ import annotations
 
 from naiad.gpu import ops as gpu
 from naiad.gpu.isa import VECTOR_BYTES, Isa
-from naiad.gpu.passes.building import UNSIGNED, against, both, remade, with_number
 from naiad.gpu.passes.sampling import DEEPEST, is_computable, sample
 from naiad.ir import Builder, Function, Number, Op, Value, ops
 from naiad.ir.addresses import Patterns
 from naiad.ir.addresses.views import long_axes
 from naiad.ir.cloning import clone_op
+from naiad.ir.idioms import UNSIGNED, against, both, remade, with_number
 from naiad.ir.passes.rules import LANEWISE
-from naiad.ir.rewriting import rewrite
+from naiad.ir.rewriting import rewrite, take_over
 from naiad.ir.types import i32
 
 _DESCRIBED: dict[type[Op], type[gpu.Spread]] = {
@@ -40,10 +40,7 @@ def describe_accesses(function: Function, isa: Isa) -> None:
         if access.vector < min(access.nearby, _widest(access, isa)):
             access = _guarded(b, access, patterns, isa) or access
         # The results change hands, so that what is known about them stays valid.
-        access.results, access.location = op.results, op.location
-        for result in op.results:
-            result.producer = access
-        b.region.ops.append(access)
+        b.region.ops.append(take_over(access, op))
         return op.results
 
     rewrite(function.body, describe)

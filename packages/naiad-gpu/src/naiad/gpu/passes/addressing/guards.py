@@ -12,10 +12,11 @@ from functools import partial, reduce
 
 from naiad.gpu import ops as gpu
 from naiad.gpu.layouts.registers import Threads
-from naiad.gpu.passes.building import defined_values, positions, remade, unravel
 from naiad.gpu.passes.sampling import is_computable, sample
 from naiad.ir import Builder, Function, Op, Region, Type, Value, new_region, ops
 from naiad.ir.cloning import clone_op
+from naiad.ir.idioms import positions, remade, unravel
+from naiad.ir.queries import defined_values
 from naiad.ir.rewriting import rewrite
 from naiad.ir.types import i32
 

@@ -21,15 +21,6 @@ from naiad.gpu.isa import VECTOR_BYTES, Isa
 from naiad.gpu.layouts.panels import PANEL_ALIGNMENT, box_of, panel_swizzle, swizzled_bytes
 from naiad.gpu.layouts.registers import Threads
 from naiad.gpu.passes.addressing.guards import steady_guards, take_fast_path
-from naiad.gpu.passes.building import (
-    UNSIGNED,
-    defined_values,
-    like,
-    remade,
-    unravel,
-    used_values,
-    with_number,
-)
 from naiad.gpu.passes.bulk.sections import (
     Axis,
     Section,
@@ -49,10 +40,12 @@ from naiad.gpu.recipes import monomial_of
 from naiad.ir import Builder, Element, Function, Op, Region, Type, Value, new_region, ops
 from naiad.ir.addresses import Patterns, uniform_scalar
 from naiad.ir.cloning import clone_op
+from naiad.ir.idioms import UNSIGNED, like, remade, unravel, with_number
 from naiad.ir.origins import pointer_origins
 from naiad.ir.passes import eliminate_common_ops, eliminate_dead_code, hoist_invariants
 from naiad.ir.passes.constants import constant_of
 from naiad.ir.passes.rules import SimplifyingBuilder
+from naiad.ir.queries import defined_values, loops_in, used_values, within
 from naiad.ir.remarks import describe, listening, remark
 from naiad.ir.rewriting import rewrite
 from naiad.ir.types import bf16, f16, f32, f64, i1, i32, i64, u8
@@ -101,12 +94,12 @@ class _Boxer:
         self.marks, self.in_loops = marks, in_loops
         self.patterns, self.origins = Patterns(function), pointer_origins(function)
         self.used = used_values(function.body)
-        loops = (op for op in function.body.walk() if isinstance(op, ops.For | ops.While))
+        loops = loops_in(function.body)
         innermost = (op for op in loops if not any(type(x) is ops.For for x in op.body.walk()))
         self.changing = {value for loop in innermost for value in defined_values(loop.body)}
         asking = (op for op in function.body.walk() if type(op) is ops.For)
         outer = [op for op in asking if op.flatten or op.warp_specialize]
-        self.continued = {*outer, *(op for loop in outer for op in loop.body.walk())}
+        self.continued = {op for loop in outer for op in within(loop)}
         self.top = Builder(new_region(), function.location)
         self.stagings: dict[tuple[Value, ...], Value] = {}
 

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from naiad.gpu import async_ops
 from naiad.gpu import ops as gpu
-from naiad.gpu.passes.building import uses
 from naiad.gpu.passes.bulk.storing import orders_memory
 from naiad.gpu.passes.rings.run_ahead import after_last_use
 from naiad.gpu.passes.rings.streams import open_channel, start_loads
 from naiad.ir import Builder, Function, Op, Region, Value, ops
+from naiad.ir.queries import uses, within
+from naiad.ir.rewriting import take_over
 from naiad.ir.types import i32
 
 
@@ -51,8 +52,7 @@ def _load_alone(region: Region, load: async_ops.BoxLoad) -> None:
     start_loads(start, [load], rings, channel, start.constant(0, i32))
     slot = finish.emit(async_ops.Receive(channel))
     view = finish.emit(gpu.Wait(tuple(rings), slot, pending=None))
-    finish.append(read := gpu.Read(view))
-    read.results, load.result.producer = load.results, read
+    finish.region.ops.append(take_over(gpu.Read(view), load))
     first = region.ops.index(load)
     later = region.ops[first + 1 :]
     needed = next((k for k, op in enumerate(later) if _needs(op, load.result)), len(later))
@@ -64,6 +64,7 @@ def _load_alone(region: Region, load: async_ops.BoxLoad) -> None:
 
 def _needs(op: Op, tile: Value) -> bool:
     """Whether `op` uses the tile, or might let the memory that it comes from change."""
-    inside = [op, *(member for region in op.regions for member in region.walk())]
-    writes = (isinstance(each, ops.Store | ops.Atomic) or orders_memory(each) for each in inside)
+    writes = (
+        isinstance(each, ops.Store | ops.Atomic) or orders_memory(each) for each in within(op)
+    )
     return tile in uses(op) or any(writes)

@@ -16,13 +16,13 @@ from naiad.gpu.isa import Isa
 from naiad.gpu.layouts.groups import GroupProduct, product_for
 from naiad.gpu.layouts.linear import log2
 from naiad.gpu.layouts.registers import Threads
-from naiad.gpu.passes.building import uses
 from naiad.gpu.passes.bulk.storing import Rivals, orders_memory
 from naiad.gpu.passes.rings.streams import open_channel
 from naiad.ir import Builder, Effect, Function, Op, Region, Value, logs, ops
 from naiad.ir.cloning import clone_region
 from naiad.ir.origins import may_overlap
 from naiad.ir.passes import eliminate_dead_code
+from naiad.ir.queries import is_innermost, uses, within
 from naiad.ir.remarks import remark
 from naiad.ir.rewriting import rewrite
 
@@ -33,8 +33,7 @@ def _marked(function: Function) -> Iterator[Op]:
     """The loops that ask for roles, and everything inside them."""
     for op in function.body.walk():
         if type(op) is ops.For and op.warp_specialize:
-            yield op
-            yield from op.body.walk()
+            yield from within(op)
 
 
 def consumer_warps(function: Function, isa: Isa, num_warps: int) -> int:
@@ -78,9 +77,8 @@ class Supplier:
     def _choose(self, isa: Isa) -> None:
         function, found = self.function, {}
         for loop in dict.fromkeys(op for op in _marked(function) if type(op) is ops.For):
-            is_innermost = not any(isinstance(op, ops.For | ops.While) for op in loop.body.walk())
             loads = [op for op in loop.body.ops if type(op) is async_ops.BoxLoad]
-            if is_innermost and loads:
+            if loads and is_innermost(loop):
                 found[loop] = loads
         if not found or _counts_threads(function, isa):
             return

@@ -11,15 +11,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from naiad.gpu import ops as gpu
-from naiad.gpu.passes.building import against, like, with_number
 from naiad.gpu.passes.bulk.sums import is_polynomial, regrouped, sources
 from naiad.gpu.passes.sampling import sample
 from naiad.gpu.recipes import monomial_of
 from naiad.ir import Builder, Function, Number, Shape, Value, ops
 from naiad.ir.addresses import Patterns, View, find_box
 from naiad.ir.addresses.boxes import LARGEST_STRIDE, Box, Everywhere, Limit, OneQuotient, Within
-from naiad.ir.addresses.strides import Stride, Strides, constant_of
+from naiad.ir.addresses.strides import Stride, Strides, known_stride
 from naiad.ir.addresses.views import long_axes
+from naiad.ir.idioms import against, like, with_number
 from naiad.ir.types import i32, i64, u64
 
 
@@ -137,7 +137,7 @@ def found_section(
 ) -> Section | None:
     """The section of a computable load in `loop`."""
     b, shape, box = tests.b, load.pointer.shape, box_of_load(load)
-    if not box or constant_of(box.strides.get(load.axis, ())) != load.element_bytes:
+    if not box or known_stride(box.strides.get(load.axis, ())) != load.element_bytes:
         return None
     bounds = [limit for limit in box.limits if not _always_holds(limit, tests.patterns)]
     limits = {limit.axis: limit for limit in bounds if limit.slope == 1}

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from naiad.gpu import async_ops
 from naiad.gpu import ops as gpu
-from naiad.gpu.passes.building import defined_values
 from naiad.ir import Builder, Effect, Function, Op, Value, ops
 from naiad.ir.origins import may_overlap, pointer_origins
+from naiad.ir.queries import defined_values, is_innermost, loops_in, ops_in_loops
 from naiad.ir.rewriting import rewrite
 
 
@@ -50,9 +50,7 @@ def orders_memory(op: Op) -> bool:
 def order_stores(function: Function) -> None:
     if not any(type(op) is async_ops.BulkStore for op in function.body.walk()):
         return
-    rivals = Rivals(function)
-    loops = [op for op in function.body.walk() if isinstance(op, ops.For | ops.While)]
-    repeated = {op for loop in loops for op in loop.body.walk()}
+    rivals, repeated = Rivals(function), ops_in_loops(function.body)
 
     def is_seen(op: async_ops.BulkStore) -> bool:
         """Updates of one kind commute."""
@@ -67,7 +65,7 @@ def order_stores(function: Function) -> None:
         return is_alone and op.map not in defined_values(loop.body)
 
     lingering = {}
-    for loop in loops:
+    for loop in loops_in(function.body):
         if type(loop) is ops.For and _overlaps_trips(loop):
             stores = [op for op in loop.body.walk() if type(op) is async_ops.BulkStore]
             if stores and all(op in loop.body.ops and can_linger(op, loop) for op in stores):
@@ -87,8 +85,7 @@ def order_stores(function: Function) -> None:
 
 def _overlaps_trips(loop: ops.For) -> bool:
     """Elsewhere the buffer takes turns with the rings of inner loops, and both may not fit."""
-    is_innermost = not any(isinstance(op, ops.For | ops.While) for op in loop.body.walk())
-    return is_innermost or loop.flatten or loop.warp_specialize
+    return is_innermost(loop) or loop.flatten or loop.warp_specialize
 
 
 def _linger(b: Builder, loop: ops.For, stores: list[async_ops.BulkStore], visible: bool) -> None:

@@ -20,9 +20,9 @@ from naiad.gpu.layouts.linear import log2, union
 from naiad.gpu.layouts.moves import without
 from naiad.gpu.layouts.registers import Threads, axis_bits, words_of
 from naiad.gpu.layouts.visits import product_of
-from naiad.gpu.passes.building import uses
 from naiad.gpu.passes.placing.conversions import LayoutBuilder
 from naiad.ir import Builder, Effect, Function, Op, Region, Value, ops
+from naiad.ir.queries import uses
 from naiad.ir.remarks import describe
 from naiad.ir.rewriting import rewrite
 

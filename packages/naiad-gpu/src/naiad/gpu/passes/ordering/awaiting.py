@@ -16,9 +16,9 @@ from itertools import takewhile
 from naiad.gpu import async_ops
 from naiad.gpu import ops as gpu
 from naiad.gpu.async_ops import GroupDot
-from naiad.gpu.passes.building import defined_values, uses
 from naiad.gpu.passes.bulk.roles import is_producers
 from naiad.ir import Builder, Function, Op, Region, Value, ops
+from naiad.ir.queries import count_uses, defined_values, uses
 
 _MARKED = (GroupDot, async_ops.Settle)
 
@@ -34,11 +34,8 @@ class _Flight:
 
 
 def await_dots(function: Function) -> None:
-    everything = list(function.body.walk())
-    if any(isinstance(op, _MARKED) for op in everything):
-        used = [value for op in everything for value in op.operands]
-        used += (value for op in everything for region in op.regions for value in region.yields)
-        _Scan(function.body, Counter(used), []).run()
+    if any(isinstance(op, _MARKED) for op in function.body.walk()):
+        _Scan(function.body, count_uses(function.body), []).run()
 
 
 def _is_asynchronous(op: Op) -> bool:

@@ -18,11 +18,11 @@ from typing import NamedTuple
 from naiad.gpu import async_ops
 from naiad.gpu import ops as gpu
 from naiad.gpu.layouts.registers import Threads
-from naiad.gpu.passes.building import defined_values, used_values
 from naiad.ir import Effect, Function, Op, Region, Value, ops
 from naiad.ir.addresses import Patterns, uniform_scalar
 from naiad.ir.addresses.views import long_axes
 from naiad.ir.origins import Origins, may_overlap, pointer_origins
+from naiad.ir.queries import defined_values, used_values, within
 
 
 class _Shared(NamedTuple):
@@ -57,7 +57,7 @@ def place_barriers(function: Function, threads: Threads) -> None:
 
 def _shared(views: Iterable[Value], writes: bool) -> frozenset[Touch]:
     buffers = filter(None, map(gpu.buffer_of, views))
-    return frozenset(_Shared(b.offset, b.offset + b.slots * b.slot_bytes, writes) for b in buffers)
+    return frozenset(_Shared(b.offset, b.end, writes) for b in buffers)
 
 
 class _Placer:
@@ -124,10 +124,9 @@ class _Placer:
             case gpu.Read() | gpu.Pick() | ops.Dot() | async_ops.GroupDot():
                 own = [v for v in op.operands if type(gpu.slot_of(v).producer) is gpu.Allocate]
                 return _Summary(_shared(op.operands, writes=False), _shared(own, writes=False))
-        inside = [op, *(member for region in op.regions for member in region.walk())]
         touches = frozenset(
             _Global(each, Effect.WRITE in each.effects and type(each) is not gpu.Copy)
-            for each in inside
+            for each in within(op)
             if isinstance(each, ops.Access)
         )
         if type(op) is async_ops.BulkStore:

@@ -12,6 +12,7 @@ from naiad.gpu import async_ops
 from naiad.gpu import ops as gpu
 from naiad.gpu.passes.bulk.storing import Rivals
 from naiad.ir import Builder, Function, Op, Value, ops
+from naiad.ir.queries import ops_in_loops
 from naiad.ir.rewriting import rewrite
 
 
@@ -43,9 +44,7 @@ def place_fences(function: Function) -> None:
 
 
 def _fence_copies(function: Function, everything: list[Op]) -> None:
-    rivals = Rivals(function)
-    loops = (op for op in everything if isinstance(op, ops.For | ops.While))
-    repeated = {op for loop in loops for op in loop.body.walk()}
+    rivals, repeated = Rivals(function), ops_in_loops(function.body)
     touching = gpu.Read, gpu.Write, gpu.Pick, gpu.Put, gpu.Scan, gpu.Copy, ops.Dot
     touched, loaded = _buffers(everything, *touching), set()
     for position, op in enumerate(everything):
@@ -65,6 +64,4 @@ def _fence_copies(function: Function, everything: list[Op]) -> None:
 
 
 def _overlap(first: gpu.Allocate, second: gpu.Allocate) -> bool:
-    return all(
-        a.offset < b.offset + b.slots * b.slot_bytes for a, b in ((first, second), (second, first))
-    )
+    return first.offset < second.end and second.offset < first.end

@@ -45,26 +45,21 @@ def allocate(function: Function) -> None:
     lives = _lifetimes(function.body)
     buffers = list(lives)
     for buffer, following in pairwise(buffers):
-        if _bytes(buffer) <= _SMALL_BYTES:
+        if buffer.total_bytes <= _SMALL_BYTES:
             lives[buffer][1] = max(lives[buffer][1], lives[following][0])
     placed: list[gpu.Allocate] = []
-    for buffer in sorted(buffers, key=_bytes, reverse=True):
-        (start, end), size = lives[buffer], _bytes(buffer)
+    for buffer in sorted(buffers, key=lambda buffer: buffer.total_bytes, reverse=True):
+        (start, end), size = lives[buffer], buffer.total_bytes
         alignment = max(min(buffer.slot_bytes, max(buffer.alignment, LINE_BYTES)), VECTOR_BYTES)
         rivals = [other for other in placed if lives[other][0] <= end and start <= lives[other][1]]
         buffer.offset = 0
         for other in sorted(rivals, key=lambda other: other.offset):
             if buffer.offset + size > other.offset:
-                beyond = other.offset + _bytes(other)
-                buffer.offset = max(buffer.offset, beyond + -beyond % alignment)
+                buffer.offset = max(buffer.offset, other.end + -other.end % alignment)
         placed.append(buffer)
     program = function.body.ops[0]
     assert type(program) is gpu.Program
-    program.shared_bytes = max((each.offset + _bytes(each) for each in placed), default=0)
-
-
-def _bytes(buffer: gpu.Allocate) -> int:
-    return buffer.slots * buffer.slot_bytes
+    program.shared_bytes = max((each.end for each in placed), default=0)
 
 
 def _lifetimes(body: Region) -> dict[gpu.Allocate, list[int]]:

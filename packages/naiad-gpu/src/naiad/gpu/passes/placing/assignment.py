@@ -21,14 +21,15 @@ from naiad.gpu.layouts.registers import Layout, Threads, axis_bits, laid_out, wo
 from naiad.gpu.layouts.scans import totals_bits
 from naiad.gpu.layouts.swizzles import cost_of, straight_bits
 from naiad.gpu.layouts.visits import all_registers, writing
-from naiad.gpu.passes.building import remade, used_values
 from naiad.gpu.passes.placing.conversions import LayoutBuilder
 from naiad.gpu.passes.placing.solver import CONTROL_FLOW, Solver, register_operands
 from naiad.ir import Function, Op, Region, Value, ops
 from naiad.ir.cloning import clone_op, clone_region
+from naiad.ir.idioms import remade
 from naiad.ir.location import UNKNOWN_LOCATION
 from naiad.ir.passes import eliminate_dead_code
 from naiad.ir.passes.constants import is_zero_bits
+from naiad.ir.queries import used_values
 
 #: A thread combines the partial results of this many warps alone. More are shared among lanes.
 _WARPS_IN_REGISTERS = 4

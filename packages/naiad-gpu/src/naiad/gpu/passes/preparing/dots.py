@@ -9,9 +9,9 @@ from __future__ import annotations
 import math
 
 from naiad.gpu.isa import Isa
-from naiad.gpu.passes.building import against, like, with_number
 from naiad.gpu.passes.preparing.padding import padded
 from naiad.ir import Builder, Number, Value, ops
+from naiad.ir.idioms import against, like, with_number
 from naiad.ir.types import bf16, f16, f32, u32
 
 #: The format of the pieces, and how many an operand has. A `tf32` is held as an `f32`.

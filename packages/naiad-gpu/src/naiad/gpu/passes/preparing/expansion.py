@@ -9,12 +9,12 @@ from __future__ import annotations
 
 from naiad.gpu import ops as gpu
 from naiad.gpu.isa import Isa
-from naiad.gpu.passes.building import UNSIGNED, against, along, like
 from naiad.gpu.passes.loops import unroll
 from naiad.gpu.passes.preparing.dots import expand_dot
 from naiad.gpu.passes.preparing.sorting import expand_sort
-from naiad.ir import Builder, Function, Op, Type, Value, new_region, ops
+from naiad.ir import Builder, Function, Op, Value, ops
 from naiad.ir.addresses import uniform_scalar
+from naiad.ir.idioms import UNSIGNED, against, along, like, reduced
 from naiad.ir.rewriting import rewrite
 from naiad.ir.types import i32, u32, u64
 
@@ -61,9 +61,7 @@ def _reduced_gather(b: Builder, op: ops.Gather) -> Value:
     assert index is not None
     line = b.compare("eq", b.emit(ops.Iota(shape[op.axis])), b.broadcast(index, (shape[op.axis],)))
     kept = b.select(along(b, line, shape, op.axis), words, like(b, words, 0))
-    with b.inside(new_region([Type(words.element)] * 2)) as combiner:
-        combiner.yields = (b.binary("or", *combiner.arguments),)
-    picked = b.reshape(b.emit(ops.Reduce((kept,), op.axis, combiner)), op.result.shape)
+    picked = b.reshape(reduced(b, "or", kept, op.axis), op.result.shape)
     return b.emit(ops.Bitcast(picked, element)) if element.is_float else picked
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from naiad.gpu import ops as gpu
-from naiad.gpu.passes.building import against, both, like, positions, row_major
 from naiad.ir import Builder, Function, Op, Value, ops
+from naiad.ir.idioms import against, both, like, positions, row_major
 from naiad.ir.rewriting import rewrite
 from naiad.ir.types import i32, u32, u64
 

@@ -11,7 +11,8 @@ import dataclasses
 import math
 from collections.abc import Sequence
 
-from naiad.gpu.passes.building import (
+from naiad.ir import Builder, Function, Number, Op, Region, Shape, Type, Value, new_region, ops
+from naiad.ir.idioms import (
     against,
     along,
     both,
@@ -21,7 +22,6 @@ from naiad.gpu.passes.building import (
     unravel,
     with_number,
 )
-from naiad.ir import Builder, Function, Number, Op, Region, Shape, Type, Value, new_region, ops
 from naiad.ir.rewriting import rewrite
 from naiad.ir.types import i1
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from naiad.gpu import ops as gpu
 from naiad.gpu.layouts.linear import bits
-from naiad.gpu.passes.building import UNSIGNED, against, along, like, with_number
 from naiad.ir import Builder, Number, Value, ops
 from naiad.ir.float_codes import WITHOUT_NEGATIVE_ZERO
+from naiad.ir.idioms import UNSIGNED, against, along, like, with_number
 from naiad.ir.ops.shapes import replace_axis
 from naiad.ir.types import i1, u32
 

@@ -17,11 +17,12 @@ from naiad.gpu.async_ops import OptionalDot
 from naiad.gpu.isa import Isa
 from naiad.gpu.layouts.groups import is_group_dot
 from naiad.gpu.layouts.registers import Threads
-from naiad.gpu.passes.building import remade, uses
 from naiad.gpu.passes.rings.run_ahead import view_chain
 from naiad.ir import Builder, Op, Region, Value, ops
 from naiad.ir.cloning import clone_op
-from naiad.ir.rewriting import rewrite
+from naiad.ir.idioms import remade
+from naiad.ir.queries import uses
+from naiad.ir.rewriting import substitute
 
 #: Registers for addresses, counters and the statistics of rows.
 _OTHER_REGISTERS = 56
@@ -50,7 +51,7 @@ class Delay:
         rest = [op for op in body.ops if op not in chain and op not in last]
         yields = (*body.yields[: self.position], dot.acc, *body.yields[self.position + 1 :], dot.a)
         ending = Region([], [op for op in last if op is not dot], yields)
-        rewrite(ending, lambda _op, _builder: None, {total: result})
+        substitute(ending, {total: result})
         after = rest.index(self.leader) + 1
         body.ops = [*rest[:after], *late.region.ops, *rest[after:], *ending.ops]
         body.arguments.append(operand)

@@ -11,12 +11,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from naiad.gpu import ops as gpu
-from naiad.gpu.passes.building import against, uses, with_number
 from naiad.gpu.passes.loops import trip_count
 from naiad.gpu.passes.rings.run_ahead import slice_for, steadiness
 from naiad.ir import Builder, Function, Op, Region, Value, ops
 from naiad.ir.cloning import clone_op
+from naiad.ir.idioms import against, with_number
 from naiad.ir.origins import pointer_origins
+from naiad.ir.queries import uses
 from naiad.ir.remarks import remark
 from naiad.ir.rewriting import rewrite
 

@@ -9,8 +9,9 @@ from __future__ import annotations
 
 from naiad.gpu import ops as gpu
 from naiad.gpu.isa import Isa
-from naiad.gpu.passes.building import remade
 from naiad.ir import Effect, Function, Op, Region, ops
+from naiad.ir.idioms import remade
+from naiad.ir.rewriting import take_over
 
 
 def overlap_copies(function: Function, isa: Isa) -> None:
@@ -25,8 +26,7 @@ def overlap_copies(function: Function, isa: Isa) -> None:
             elif type(op) is ops.Dot:
                 if started and isa.matrix_instruction(op):
                     dot = remade(op, gpu.OverlappedDot, meanwhile=Region([], started))
-                    dot.results, dot.location = op.results, op.location
-                    members[position] = op.result.producer = dot
+                    members[position] = take_over(dot, op)
                     loop.body.ops = [member for member in members if member not in started]
                 break
             elif started and (op.regions or Effect.WRITE in op.effects):

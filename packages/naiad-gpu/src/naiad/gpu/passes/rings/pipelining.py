@@ -24,7 +24,6 @@ from naiad.gpu import ops as gpu
 from naiad.gpu.isa import Isa
 from naiad.gpu.layouts.groups import is_group_dot
 from naiad.gpu.layouts.registers import Threads
-from naiad.gpu.passes.building import against, like, with_number
 from naiad.gpu.passes.bulk.roles import Supplier
 from naiad.gpu.passes.loops import trip_count
 from naiad.gpu.passes.rings.delaying import find_delay
@@ -40,6 +39,7 @@ from naiad.gpu.passes.rings.run_ahead import (
 )
 from naiad.gpu.passes.rings.streams import Stream, open_channel, start_loads
 from naiad.ir import Builder, Function, Op, Region, Value, ops
+from naiad.ir.idioms import against, like, with_number
 from naiad.ir.origins import pointer_origins
 from naiad.ir.remarks import describe
 from naiad.ir.rewriting import rewrite

@@ -12,11 +12,11 @@ from naiad.gpu.layouts.groups import is_group_dot, operand_swizzles
 from naiad.gpu.layouts.moves import MOVES, VIEWS
 from naiad.gpu.layouts.panels import panel_swizzle
 from naiad.gpu.layouts.registers import Threads
-from naiad.gpu.passes.building import uses
 from naiad.gpu.passes.sampling import is_computable
 from naiad.ir import Effect, Function, Op, Region, Value, ops
 from naiad.ir.origins import Origins, may_overlap
 from naiad.ir.passes.rules import LANEWISE
+from naiad.ir.queries import is_innermost, uses, within
 
 _RUN_AHEAD = {*LANEWISE, *MOVES, ops.Constant, ops.Iota, ops.ProgramId, ops.NumPrograms, ops.If}
 
@@ -34,7 +34,7 @@ def stages_of(loop: ops.For, default: int) -> int:
     """An outer loop is pipelined only if it asks."""
     if loop.num_stages is not None:
         return loop.num_stages
-    return 1 if any(type(op) in (ops.For, ops.While) for op in loop.body.walk()) else default
+    return default if is_innermost(loop) else 1
 
 
 def view_chain(value: Value) -> list[Op]:
@@ -137,8 +137,7 @@ def slice_for(loop: ops.For, values: Iterable[Value]) -> Slice | None:
             carried.add(positions[value])
             pending.append(loop.body.yields[positions[value]])
         elif op and op in members and op not in found:
-            nested = [op, *(member for region in op.regions for member in region.walk())]
-            if type(op) is not gpu.Load and not all(type(each) in _RUN_AHEAD for each in nested):
+            if type(op) is not gpu.Load and not _RUN_AHEAD.issuperset(map(type, within(op))):
                 return None
             found.add(op)
             pending += uses(op)

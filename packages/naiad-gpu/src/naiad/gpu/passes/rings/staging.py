@@ -19,10 +19,11 @@ from naiad.gpu.isa import VECTOR_BYTES, Isa
 from naiad.gpu.layouts.coalescing import in_memory_order
 from naiad.gpu.layouts.linear import apply, bits, inverse, log2
 from naiad.gpu.layouts.registers import Threads, laid_out
-from naiad.gpu.passes.building import positions, remade, uses, with_number
 from naiad.gpu.passes.sampling import is_computable, sample
 from naiad.ir import Builder, Function, Op, Region, Value, ops
 from naiad.ir.cloning import clone_op
+from naiad.ir.idioms import positions, remade, with_number
+from naiad.ir.queries import uses
 from naiad.ir.remarks import describe
 from naiad.ir.rewriting import rewrite
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from naiad.gpu import async_ops
 from naiad.gpu import ops as gpu
-from naiad.gpu.passes.building import both, remade
 from naiad.gpu.passes.bulk.boxing import panel_buffer
 from naiad.gpu.passes.rings.run_ahead import Fetch, addresses_of, slice_for
 from naiad.ir import Builder, Op, Value, ops
 from naiad.ir.cloning import clone_op
+from naiad.ir.idioms import both, remade
 from naiad.ir.types import u64
 
 

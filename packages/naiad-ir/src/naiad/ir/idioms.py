@@ -1,12 +1,14 @@
-"""Pieces of IR that several passes build, and questions that they ask."""
+"""Pieces of IR that several passes build."""
 
 from __future__ import annotations
 
 import dataclasses
 from typing import Any, TypeVar
 
-from naiad.ir import Builder, Number, Op, Region, Shape, Value, ops
-from naiad.ir.types import i32, u8, u16, u32, u64
+from naiad.ir import ops
+from naiad.ir.builder import Builder, new_region
+from naiad.ir.core import Op, Value
+from naiad.ir.types import Number, Shape, Type, i32, u8, u16, u32, u64
 
 UNSIGNED = {1: u8, 8: u8, 16: u16, 32: u32, 64: u64}
 
@@ -44,6 +46,12 @@ def positions(b: Builder, shape: Shape, axis: int) -> Value:
     return along(b, b.emit(ops.Iota(shape[axis])), shape, axis)
 
 
+def reduced(b: Builder, kind: ops.BinaryKind, tile: Value, axis: int) -> Value:
+    with b.inside(new_region([Type(tile.element)] * 2)) as combiner:
+        combiner.yields = (b.binary(kind, *combiner.arguments),)
+    return b.emit(ops.Reduce((tile,), axis, combiner))
+
+
 def row_major(b: Builder, coordinates: list[Value], shape: Shape) -> Value:
     """The index of the element of `shape` at `coordinates`."""
     index = b.cast(coordinates[0], i32)
@@ -66,19 +74,3 @@ def remade(op: Op, kind: type[Made], **changes: Any) -> Made:
     declared: Any = kind
     names = [field.name for field in dataclasses.fields(declared)]
     return kind(**{name: getattr(op, name) for name in names if name in op.roles} | changes)
-
-
-def uses(op: Op) -> list[Value]:
-    """The operands of `op` and of everything inside it."""
-    return op.operands + [value for region in op.regions for value in used_values(region)]
-
-
-def used_values(region: Region) -> set[Value]:
-    return {value for op in region.ops for value in uses(op)}.union(region.yields)
-
-
-def defined_values(region: Region) -> set[Value]:
-    found = set(region.arguments)
-    for op in region.ops:
-        found.update(op.results, *map(defined_values, op.regions))
-    return found
