@@ -31,6 +31,7 @@ from naiad.ir import Element, Location, Number, Op, ops
 from naiad.ir.errors import CompilationError
 from naiad.llvm.arithmetic import binary
 from naiad.llvm.emitter import Reg, bits_of, const, quoted
+from naiad.llvm.machine import llvm_release
 from naiad.llvm.targets import PROCESSORS
 
 #: What HIP would set up for a kernel. A launch fails where it cannot provide calls to the host.
@@ -49,6 +50,8 @@ _ASKED_INPUTS = ("implicitarg.ptr", "workgroup.id.y", "workgroup.id.z")
 _NO_LOADS_PENDING = 0x0F70
 #: What may cross a scheduling barrier: all arithmetic, or just scalar and matrix instructions.
 _ALU_MAY_CROSS, _PRODUCTS_MAY_CROSS = 0x0406, 0x000C
+#: Only scalar instructions.
+_SCALARS_MAY_CROSS = 0x0004
 #: The waves that a SIMD of RDNA holds when each has all the registers that it can name.
 _RDNA_FULL_WAVES = 5
 _CONSTRAINT = re.compile(r"[vsar]|\{[vsa](\d+|\[\d+:\d+\])\}")
@@ -76,6 +79,7 @@ class Amd(Isa):
             if not options.use_in_thread_transpose:
                 self.column_load = ColumnLoad(element_bytes=2, size=8, group=16)
         self._copies_directly = self.staging.direct_bytes > 0
+        self._filled: set[gpu.Allocate | None] = set()
         self._pairs_singles = chip.is_cdna and not options.scalarize_packed_fops
         self.messages: list[Message] = []
         size, kpack = options.matrix_instr_nonkdim, options.kpack
@@ -290,11 +294,18 @@ class Amd(Isa):
     ) -> None:
         if enabled or not (op.direct and self.staging and size == self.staging.direct_bytes):
             raise CompilationError(op.location, f"{self.chip.name} has no such copy to LDS")
-        memory.copy(e, self.chip, op, to, source, size, mask)
+        ring = gpu.buffer_of(op.view)
+        memory.copy(e, self.chip, op, to, source, size, mask, is_first=ring not in self._filled)
+        self._filled.add(ring)
 
     def before_refill(self, e: WordEmitter) -> None:
-        """LLVM would transpose a tile as soon as it is loaded, and so wait for it at once."""
-        perform(e, "sched.barrier", _PRODUCTS_MAY_CROSS)
+        """LLVM would transpose a tile as soon as it is loaded, and so wait for it at once.
+
+        LLVM 20 would also put half of a trip's products off until after that wait.
+        """
+        perform(
+            e, "sched.barrier", _PRODUCTS_MAY_CROSS if llvm_release() > 20 else _SCALARS_MAY_CROSS
+        )
 
     def commit(self, e: WordEmitter) -> None:
         """LLVM would save registers by loading each tile only just before it is written."""

@@ -31,6 +31,8 @@ _SCOPE_NODES = """!2000000 = distinct !{!2000000}
 !2000002 = distinct !{!2000002, !2000000}"""
 _COPY_MARKS = ", !alias.scope !{!2000001}"
 _READ_MARKS = ", !alias.scope !{!2000002}, !noalias !{!2000001}"
+#: LLVM 20 still does, unless a read may overlap some copy. A ring's first one has arrived by then.
+_FIRST_COPY_MARKS = ", !alias.scope !{!2000002}"
 
 
 def when(
@@ -153,11 +155,13 @@ def copy(
     source: Address,
     size: int,
     mask: Reg | None,
+    is_first: bool,
 ) -> None:
     """Each lane's bytes land after those of the lane before it."""
     e.declarations["scopes"] = _SCOPE_NODES
     start = pointer(e, LOCAL, e.binary("add", first_lane(e, to.base), to.offset))
-    marks = _hints(chip, op)[1] + _COPY_MARKS
+    scope = _FIRST_COPY_MARKS if is_first and llvm_release() < 21 else _COPY_MARKS
+    marks = _hints(chip, op)[1] + scope
     if source.window:
         # An offset in the instruction would be added to the address in LDS too.
         whole = Address(e.binary("add", source.base, source.offset), 0, source.window)
