@@ -62,6 +62,19 @@ def test_every_axis_with_custom_combiners(sheet, backend, shape):
     sheet.check(backend)
 
 
+@pytest.mark.parametrize("shape", [(32, 96), (48, 12), (2, 8, 80), (20, 130)], ids=str)
+def test_many_short_rows(sheet, backend, shape):
+    """The CPU ends the reductions of several rows at once."""
+    axis = len(shape) - 1
+    for kind, number in ("add", f32), ("max", f32), ("xor", i8), ("min", i64), ("or", i1):
+        x = exact_in_any_order(sheet, kind, number, shape, axis)
+        total = ops.Reduce((x,), axis, binary_combiner(sheet, kind, number))
+        sheet.expect(f"{kind} of {number}", sheet.emit(total), signed_zeros=False)
+    sources = (sheet.small(f32, shape, 9), positions(sheet, shape, axis))
+    sheet.expect("argmax", sheet.append(ops.Reduce(sources, axis, argmax_combiner(sheet, f32)))[1])
+    sheet.check(backend)
+
+
 @pytest.mark.parametrize("numbers", [NUMBERS[i::3] for i in range(3)], ids=str)
 def test_sort(sheet, backend, numbers):
     for number in numbers:

@@ -10,11 +10,12 @@ from naiad.cpu import abi
 # Importing these registers their lowerings.
 from naiad.cpu.lowering import (  # noqa: F401
     access,
-    combining,
     control,
     dot,
     logs,
     program,
+    reductions,
+    scans,
     tiles,
 )
 from naiad.cpu.lowering.buffers import from_stored, stored_type
