@@ -87,12 +87,12 @@ class _Product:
 
             self.e.loop(start, end, height, band)
 
-    def prefetch(self, top: Reg, panel: Reg) -> None:
+    def prefetch(self, top: Reg, panel: Reg, steps: int) -> Callable[[Reg], None]:
         """Spread the loop's next tiles over the blocks of this product."""
         panels, bands = self.op.panels.shape[-3], self.op.result.shape[-2] // self.height
         band = Expr(self.e, top).binary("udiv", self.height)
         part = band * panels + Expr(self.e, panel)
-        self.prefetcher.share(part.reg, max(bands, 1) * panels)
+        return self.prefetcher.share(part, max(bands, 1) * panels, steps)
 
     def block(self, top: Index, height: int, panel: Reg, width: int) -> None:
         e, op, group = self.e, self.op, self.instruction.group
@@ -106,7 +106,8 @@ class _Product:
             for row in rows
             for start, lanes in registers
         ]
-        unroll = math.gcd(op.a.shape[-1] // group, 2)
+        # A trip does enough products to hide its counting and prefetching.
+        unroll = math.gcd(op.a.shape[-1] // group, 64 // self.cx.features.vector_registers)
         a_rows = [self.a.address(e, row) for row in rows]
         b_panel = self.panels.address(e, Index((*top.at[:-2], panel, ZERO, ZERO)))
 
@@ -127,15 +128,17 @@ class _Product:
                     updated.append(self.instruction.emit(e, old, e.splat(a, part.lanes), part))
             return updated
 
-        def steps(k: Reg, sums: list[Reg]) -> Values:
+        def trip(number: Reg, sums: list[Reg]) -> Values:
+            fetch(number)
             for offset in range(unroll):
-                sums = step(e.binary("add", k, offset), sums)
+                sums = step(e.binary("add", e.binary("mul", number, unroll), offset), sums)
             return sums
 
-        self.prefetch(top.at[row_axis], panel)
+        trips = op.a.shape[-1] // group // unroll
+        fetch = self.prefetch(top.at[row_axis], panel, trips)
         reader = Reader(self.cx)
         inits = [reader.vector(op.acc, place) for place in places]
-        totals = e.loop(0, op.a.shape[-1] // group, unroll, steps, inits)
+        totals = e.loop(0, trips, 1, trip, inits)
         for place, total in zip(places, totals, strict=True):
             self.target.write(e, place, total)
 

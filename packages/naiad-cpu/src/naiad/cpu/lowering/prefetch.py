@@ -7,22 +7,23 @@ kept in the arena, so it passes from one program of a thread to the next.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from naiad.cpu.lowering.buffers import Index, advance
-from naiad.cpu.lowering.context import Context
-from naiad.ir import Op, Value, ops
+from naiad.cpu.lowering.context import ARENA, Context
+from naiad.ir import Op, Type, Value, ops
+from naiad.ir.addresses.views import long_axes
 from naiad.llvm.emitter import Reg, const
 from naiad.llvm.expressions import Expr, where
 
 _LINE = 64
-# More than this for each block of a product would crowd out its own loads.
-_MOST_LINES_AT_ONCE = 8
+# More walks than this in one block of a product would crowd out its own loads.
+_MOST_WALKS = 2
 # The hardware's own prefetcher stops at the end of each page.
 _STREAM_AHEAD = 4096
 _FIRST_LEVEL, _SECOND_LEVEL = 3, 2  # As `llvm.prefetch` numbers them.
-# The words that an access remembers. A tile lies in contiguous runs of 2**_RUN_BITS lines.
-_LAST, _NEXT, _RUN_STRIDE, _RUN_BITS = range(4)
+# The words that an access remembers. A tile lies in contiguous runs.
+_LAST, _NEXT, _RUN_STRIDE, _RUN_LINES, _RUNS = range(5)
 
 
 def _recall(cx: Context, access: Op, word: int) -> Expr:
@@ -52,10 +53,14 @@ def guess_next(cx: Context, access: ops.Access, address: Expr, strides: Mapping[
     if len(strides) == 2:
         size, shape = access.accessed_type().element.bytes, access.pointer.shape
         (down, row_stride), (across, column_stride) = strides.items()
-        bits = [max(shape[axis] * size // _LINE, 1).bit_length() - 1 for axis in (across, down)]
+        rows, columns = address.like(shape[down]), address.like(shape[across])
         by_rows = column_stride.equals(size)
         words[_RUN_STRIDE] = where(by_rows, row_stride, column_stride)
-        words[_RUN_BITS] = where(by_rows, address.like(bits[0]), bits[1])
+        words[_RUNS] = where(by_rows, rows, columns)
+        # A run that starts inside a line ends inside one more.
+        straddles = ((address | words[_RUN_STRIDE]) & _LINE - 1).differs(0)
+        lines = where(by_rows, columns, rows) * size + (_LINE - 1) >> _LINE.bit_length() - 1
+        words[_RUN_LINES] = lines + straddles.resize(64)
     for word, value in words.items():
         cx.e.do(f"store {value.reg}, {cx.lasting_word(access, word)}")
 
@@ -65,7 +70,7 @@ class Prefetcher:
 
     def __init__(self, cx: Context, host: Op) -> None:
         self.cx = cx
-        words = (_NEXT, _RUN_STRIDE, _RUN_BITS)
+        words = (_NEXT, _RUN_STRIDE, _RUN_LINES, _RUNS)
         self.tiles = [
             (access.accessed_type(), [_recall(cx, access, word) for word in words])
             for access in cx.plan.prefetches.get(host, ())
@@ -75,16 +80,40 @@ class Prefetcher:
         """Fetch the part of each row that lies at `index`."""
         if index.axis is None:
             return
-        for tile, (address, _, _) in self.tiles:
+        for tile, (address, *_) in self.tiles:
             size = tile.element.bytes
             offset = Expr(self.cx.e, index.at[index.axis]) * size
             _fetch(self.cx, address + offset, max(index.lanes * size // _LINE, 1))
 
-    def share(self, part: Reg, parts: int) -> None:
-        """Fetch one of `parts` shares of each tile."""
-        for tile, (address, run_stride, run_bits) in self.tiles:
-            lines = max(tile.size * tile.element.bytes // _LINE, 1)
-            share = min(1 << ((lines - 1) // parts).bit_length(), _MOST_LINES_AT_ONCE)
-            line = (Expr(self.cx.e, part) * share).at_most(max(lines - share, 0))
-            run = line >> run_bits
-            _fetch(self.cx, address + run * run_stride + (line - (run << run_bits)) * _LINE, share)
+    def share(self, part: Expr, parts: int, steps: int) -> Callable[[Reg], None]:
+        """Give what fetches one of `parts` shares of the tiles, in a loop of `steps` steps.
+
+        A walk takes the same line of each of `steps` runs, so it costs one addition for each.
+        """
+        needed = sum(_walks(tile, steps) for tile, _ in self.tiles)
+        together = min(-(-needed // parts), _MOST_WALKS)
+        walks = [self._walk(part * together + k, steps) for k in range(together)]
+
+        def fetch(step: Reg) -> None:
+            for start, stride in walks:
+                _fetch(self.cx, start + stride * Expr(self.cx.e, step), 1)
+
+        return fetch
+
+    def _walk(self, number: Expr, steps: int) -> tuple[Expr, Expr]:
+        """The start and the stride of a walk. Those past the last one stay in the arena."""
+        start, stride = Expr(self.cx.e, ARENA).cast("ptrtoint", "i64"), number.like(0)
+        for _, (address, run_stride, lines, runs) in self.tiles:
+            count = (runs + (steps - 1)).binary("udiv", steps) * lines
+            band = number.binary("udiv", lines.at_least(1))
+            first = address + band * steps * run_stride + (number - band * lines) * _LINE
+            is_here = number.compare("ult", count)
+            start, stride = where(is_here, first, start), where(is_here, run_stride, stride)
+            number -= count
+        return start, stride
+
+
+def _walks(tile: Type, steps: int) -> int:
+    """How many cover a tile whose rows are aligned runs."""
+    rows, columns = (tile.shape[axis] for axis in long_axes(tile.shape))
+    return -(-rows // steps) * -(-columns * tile.element.bytes // _LINE)
