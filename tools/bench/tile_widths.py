@@ -44,26 +44,29 @@ def cases() -> Iterator[Case]:
     yield Case("96-wide tile, matmul", TimeAtMost(1), partial(_compare, _product))
 
 
-def _rows(name: str, width: int) -> Callable[[], object]:
-    text, exact = _ROW_WORK[name]
-    x = torch.randn(_ELEMENTS // width, width)
-    out = torch.empty_like(x)
-    launch = partial(naiad.jit_source(_ROWS.format(text))[(len(x) // 32,)], x, out, width)
-    launch()
-    torch.testing.assert_close(out, exact(x))
-    return launch
+def _rows(name: str) -> Iterator[Callable[[], object]]:
+    (text, exact), both = _ROW_WORK[name], torch.randn(2, _ELEMENTS)
+    for width in _WIDTHS:
+        x, out = both.view(2, -1, width)
+        launch = partial(naiad.jit_source(_ROWS.format(text))[(len(x) // 32,)], x, out, width)
+        out.zero_()
+        launch()
+        torch.testing.assert_close(out, exact(x))
+        yield launch
 
 
-def _product(width: int) -> Callable[[], object]:
+def _product() -> Iterator[Callable[[], object]]:
     a, b, out = torch.randint(-3, 4, (3, _SIDE, _SIDE)).float()
-    kernel = naiad.jit_source(_PRODUCT)[_SIDE // width, _SIDE // 128]
-    launch = partial(kernel, a, b, out, _SIDE, width)
-    launch()
-    torch.testing.assert_close(out, a @ b)
-    return launch
+    for width in _WIDTHS:
+        kernel = naiad.jit_source(_PRODUCT)[_SIDE // width, _SIDE // 128]
+        launch = partial(kernel, a, b, out, _SIDE, width)
+        out.zero_()
+        launch()
+        torch.testing.assert_close(out, a @ b)
+        yield launch
 
 
-def _compare(prepare: Callable[[int], Callable[[], object]], settings: Settings) -> Result:
-    """Both launches do the same work in all."""
-    narrow, wide = interleave([Timer(prepare(width)) for width in _WIDTHS], settings.seconds)
+def _compare(launches: Callable[[], Iterator[Callable[[], object]]], settings: Settings) -> Result:
+    """Both launches do the same work, in the same memory: where it lies can change a time by 10%."""
+    narrow, wide = interleave(list(map(Timer, launches())), settings.seconds)
     return Result(narrow, wide, "for 128-wide")
