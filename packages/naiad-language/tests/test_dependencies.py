@@ -1,6 +1,9 @@
 import enum
 import pickle
+from collections import deque
 from dataclasses import dataclass
+from functools import partial
+from types import MappingProxyType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -110,11 +113,32 @@ def test_constants_are_keyed_by_type_and_bits():
             1, 1.0, True, "1", Mode.FAST, 0.0, -0.0, float("nan"), None, (1,), (1.0,), ((1,),), (),
             tl.float16, tl.bfloat16, tl.pointer_type(tl.float16), Tiling(2), Tiling(2.0), Opaque(1),
             Opaque(2), np.float32(2), tl.exp, tl.extra.libdevice.exp, 10**5000,
+            slice(0, 4), slice(4, 8), slice(0, 4.0), np.longdouble(1), np.longdouble(2),
         ]  # fmt: skip
 
     keys = [constant_key(value) for value in values()]
     assert len(set(keys)) == len(keys)
     assert keys == [constant_key(value) for value in values()]
+
+
+@pytest.mark.parametrize(
+    "holding",
+    [
+        lambda kernel: partial(kernel, v=1),
+        lambda kernel: partial(tl.reduce, combine_fn=kernel),
+        lambda kernel: MappingProxyType({"relu": kernel}),
+        lambda kernel: deque([kernel]),
+        lambda kernel: SimpleNamespace(act=partial(kernel)),
+        lambda kernel: SimpleNamespace(acts={"relu": [kernel]}),
+        lambda kernel: SimpleNamespace(act=(kernel, range(2))),
+    ],
+)
+def test_a_constant_follows_the_source_of_the_kernels_inside_it(load_module, holding):
+    leaf = load_module(MODULE).leaf
+    before = constant_key(holding(leaf))
+    assert constant_key(holding(leaf)) == before
+    leaf.src = leaf.src.replace("*", "+")
+    assert constant_key(holding(leaf)) != before
 
 
 def test_types_and_constants_survive_pickling():

@@ -11,10 +11,19 @@ import dataclasses
 import gc
 import hashlib
 import struct
+from collections import deque
 from collections.abc import Iterable
 from enum import Enum
 from functools import partial
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType, NoneType
+from types import (
+    CellType,
+    CodeType,
+    FunctionType,
+    MappingProxyType,
+    MethodType,
+    ModuleType,
+    NoneType,
+)
 from typing import Any, NamedTuple
 
 from naiad.frontend.functions import ConstexprFunction
@@ -25,6 +34,9 @@ from naiad.language.dtypes import Size
 MISSING: Any = type("Missing", (), {"__repr__": lambda self: "MISSING"})()
 
 Holder = dict[str, Any] | CellType
+
+#: How many containers deep a member is searched for kernels. A dictionary counts as two.
+_DEEPEST_KERNEL = 4
 
 
 def read(holder: Holder, name: str) -> Any:
@@ -69,12 +81,32 @@ def is_own(value: Any) -> bool:
     return (module or "").partition(".")[0] in ("naiad", "triton", "builtins", "math")
 
 
+def _contents(value: Any) -> Iterable[Any] | None:
+    """What one of Python's own containers holds. Its `repr` would not show a function's code."""
+    if isinstance(value, partial):
+        return value.func, value.args, value.keywords
+    if isinstance(value, slice):
+        return value.start, value.stop, value.step
+    if isinstance(value, dict | MappingProxyType):
+        return value.items()
+    return value if isinstance(value, tuple | list | deque) else None
+
+
+def _holds_kernel(value: Any, depth: int = _DEEPEST_KERNEL) -> bool:
+    if isinstance(value, Dependent | ConstexprFunction):
+        return True
+    return depth > 0 and any(_holds_kernel(each, depth - 1) for each in _contents(value) or ())
+
+
 def _is_plain(name: str, member: Any) -> bool:
     """Whether a kernel could use a member, and its key is cheap and alike in every process."""
+    if name.startswith("__"):
+        return False
+    if _holds_kernel(member):
+        return True
     if isinstance(member, tuple):
-        return not name.startswith("__") and all(_is_plain(name, each) for each in member)
-    kinds = (int, float, str, NoneType, constexpr, base_type, Enum, Dependent, ConstexprFunction)
-    return not name.startswith("__") and isinstance(member, kinds)
+        return all(_is_plain(name, each) for each in member)
+    return isinstance(member, (int, float, str, NoneType, constexpr, base_type, Enum))
 
 
 def _class_namespace(owner: type) -> dict[str, Any]:
@@ -165,6 +197,8 @@ class Scan:
             return f"({self._keys(value)})"
         if isinstance(value, dict):
             return f"dict({self._members(value, value)})"
+        if (contents := _contents(value)) is not None:
+            return f"{title}({self._keys(contents)})"
         if isinstance(value, ModuleType):
             return self._module(value)
         if isinstance(value, set | frozenset):
@@ -182,7 +216,7 @@ class Scan:
             if is_own(value):
                 return name
             return name + (self._class(value) if isinstance(value, type) else self._function(value))
-        if (plain := unwrap(value)) is not value:
+        if type(plain := unwrap(value)) is not type(value):
             return f"{title}:{self.key(plain)}"
         own = getattr(value, "__dict__", {})
         shows_only_address = not any("__repr__" in vars(c) for c in type(value).__mro__[:-1])
