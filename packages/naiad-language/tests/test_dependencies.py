@@ -1,5 +1,6 @@
 import enum
 import pickle
+import textwrap
 from collections import deque
 from dataclasses import dataclass
 from functools import partial
@@ -139,6 +140,59 @@ def test_a_constant_follows_the_source_of_the_kernels_inside_it(load_module, hol
     assert constant_key(holding(leaf)) == before
     leaf.src = leaf.src.replace("*", "+")
     assert constant_key(holding(leaf)) != before
+
+
+SETTINGS = """
+    import enum
+    from typing import NamedTuple
+
+    GLOBAL = 1
+
+    class Pair(NamedTuple):
+        size: int
+
+        @property
+        def area(self):
+            return 2 * GLOBAL
+
+    class Mode(enum.Enum):
+        FAST = 0
+
+        def steps(self):
+            return 3 if self is Mode.FAST else GLOBAL
+
+    class Terse:
+        DEPTH = 4
+
+        def __init__(self):
+            self.sizes, self.pick = [5], lambda: 6
+
+        def width(self):
+            return 7
+
+        def __repr__(self):
+            return "terse"
+"""
+
+
+@pytest.mark.parametrize(
+    ("value", "edited"),
+    [
+        ("Pair(0)", "12"),
+        ("Pair", "12"),
+        ("Mode.FAST", "13"),
+        ("Terse()", "4567"),
+    ],
+)
+def test_a_constant_follows_what_its_class_defines(value, edited):
+    def key(text):
+        scope = {"__name__": "settings"}
+        exec(textwrap.dedent(text), scope)  # noqa: S102
+        return constant_key(eval(value, scope))
+
+    assert key(SETTINGS) == key(SETTINGS)
+    for digit in edited:
+        assert key(SETTINGS.replace(digit, "9")) != key(SETTINGS), digit
 
 
 def test_types_and_constants_survive_pickling():

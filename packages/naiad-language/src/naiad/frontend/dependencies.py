@@ -11,10 +11,11 @@ import dataclasses
 import gc
 import hashlib
 import struct
+import sys
 from collections import deque
 from collections.abc import Iterable
 from enum import Enum
-from functools import partial
+from functools import cached_property, lru_cache, partial
 from types import (
     CellType,
     CodeType,
@@ -35,8 +36,8 @@ MISSING: Any = type("Missing", (), {"__repr__": lambda self: "MISSING"})()
 
 Holder = dict[str, Any] | CellType
 
-#: How many containers deep a member is searched for kernels. A dictionary counts as two.
-_DEEPEST_KERNEL = 4
+#: How many containers deep a member is searched for kernels, and for data. A dictionary counts as two.
+_DEEPEST_KERNEL, _DEEPEST_DATA = 4, 16
 
 
 def read(holder: Holder, name: str) -> Any:
@@ -98,15 +99,58 @@ def _holds_kernel(value: Any, depth: int = _DEEPEST_KERNEL) -> bool:
     return depth > 0 and any(_holds_kernel(each, depth - 1) for each in _contents(value) or ())
 
 
+def _is_data(value: Any, depth: int = _DEEPEST_DATA) -> bool:
+    if (contents := _contents(value)) is None:
+        return isinstance(value, (int, float, str, NoneType, constexpr, base_type, Enum))
+    return depth > 0 and all(_is_data(each, depth - 1) for each in contents)
+
+
 def _is_plain(name: str, member: Any) -> bool:
     """Whether a kernel could use a member, and its key is cheap and alike in every process."""
-    if name.startswith("__"):
-        return False
-    if _holds_kernel(member):
-        return True
-    if isinstance(member, tuple):
-        return all(_is_plain(name, each) for each in member)
-    return isinstance(member, (int, float, str, NoneType, constexpr, base_type, Enum))
+    return not name.startswith("__") and (_is_data(member) or _holds_kernel(member))
+
+
+def _function_of(member: Any) -> Any:
+    if isinstance(member, staticmethod | classmethod):
+        return member.__func__
+    if isinstance(member, cached_property):
+        return member.func
+    return member.fget if isinstance(member, property) else member
+
+
+def _is_authored(name: str, member: Any) -> bool:
+    """Whether a class's author wrote a member, and not `enum` or `namedtuple`."""
+    if isinstance(function := _function_of(member), FunctionType):
+        package = (function.__module__ or "").partition(".")[0]
+        return name != "__new__" and package not in sys.stdlib_module_names
+    return _is_plain(name, member) and not name.endswith("_") and not name.startswith("_field")
+
+
+class _Authored(NamedTuple):
+    """Where the members of a class and its bases are, and a digest of its methods' own code."""
+
+    methods: list[tuple[dict[str, Any], str]]
+    others: list[tuple[dict[str, Any], str]]
+    code: str
+
+
+@lru_cache(maxsize=256)
+def _authored_in(kind: type) -> _Authored:
+    methods, others, texts = [], [], []
+    for namespace in (_class_namespace(owner) for owner in kind.__mro__ if not is_own(owner)):
+        for name, member in namespace.items():
+            if isinstance(member, kind) or not _is_authored(name, member):
+                continue
+            if isinstance(function := _function_of(member), FunctionType):
+                methods.append((namespace, name))
+                texts.append(name + _code_text(function.__code__))
+            else:
+                others.append((namespace, name))
+    return _Authored(methods, others, _digest("".join(texts)) if texts else "")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
 def _class_namespace(owner: type) -> dict[str, Any]:
@@ -134,10 +178,10 @@ class Scan:
     def __init__(self) -> None:
         self.bindings: dict[tuple[int, str], Binding] = {}
         self._visited: dict[int, tuple[int, Any]] = {}
+        self._classes: set[type] = set()
 
     def finish(self, text: str) -> Dependencies:
-        key = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
-        return Dependencies(key, tuple(self.bindings.values()))
+        return Dependencies(_digest(text), tuple(self.bindings.values()))
 
     def bind(self, holder: Holder, name: str) -> Any:
         value = read(holder, name)
@@ -175,9 +219,10 @@ class Scan:
         if isinstance(value, ModuleType) and is_own(value):
             return f"module:{value.__name__}"
         if isinstance(value, Enum):
-            return f"{kind.__module__}.{kind.__qualname__}.{value.name}={self.key(value.value)}"
+            title = f"{kind.__module__}.{kind.__qualname__}.{value.name}"
+            return f"{title}={self.key(value.value)}{self._authored(kind)}"
         if isinstance(value, tuple):
-            return f"{getattr(value, '_fields', '')}({self._keys(value)})"
+            return f"{getattr(value, '_fields', '')}({self._keys(value)}){self._authored(kind)}"
         if id(value) in self._visited:
             return f"again:{self._visited[id(value)][0]}"
         self._visited[id(value)] = len(self._visited), value
@@ -188,6 +233,15 @@ class Scan:
 
     def _members(self, namespace: dict[str, Any], names: Iterable[str]) -> str:
         return self._keys([(name, self.bind(namespace, name)) for name in list(names)])
+
+    def _authored(self, kind: type, follows: bool = True) -> str:
+        """The methods and constants of a class whose instances are keyed by their contents."""
+        methods, others, code = _authored_in(kind)
+        if not (methods or others) or kind in self._classes:
+            return ""
+        self._classes.add(kind)
+        places = methods + others if follows else others
+        return code + self._keys((name, self.bind(holder, name)) for holder, name in places)
 
     def _key_of_object(self, value: Any) -> str:
         title = f"{type(value).__module__}.{type(value).__qualname__}"
@@ -205,10 +259,8 @@ class Scan:
             return f"set({sorted(map(constant_key, value))})"
         if isinstance(value, ConstexprFunction):
             return self.key(value.fn if is_own(value) else self.bind(vars(value), "fn"))
-        if isinstance(value, staticmethod | classmethod):
-            return self.key(value.__func__)
-        if isinstance(value, property):
-            return self.key(value.fget)
+        if (function := _function_of(value)) is not value:
+            return self.key(function)
         if isinstance(value, MethodType):
             return self._keys((value.__func__, value.__self__))
         if isinstance(value, FunctionType | type):
@@ -224,11 +276,14 @@ class Scan:
             slots = [(name, getattr(value, name, None)) for name in getattr(value, "__slots__", ())]
             return f"{self.key(type(value))}({self._members(own, own)};{self._keys(slots)})"
         # A `repr` may leave out members, and an array's rounds and skips its elements.
-        plain = self._members(own, (name for name in own if _is_plain(name, own[name])))
+        plain = self._members(
+            own, (n for n in own if _is_plain(n, own[n]) or type(own[n]) is FunctionType)
+        )
         data = (
             hashlib.sha256(value.tobytes()).hexdigest() if hasattr(type(value), "tobytes") else ""
         )
-        return f"{title}:{value!r}({plain}){data}"
+        # Such a class is often a library's, whose methods reach all of that library.
+        return f"{title}:{value!r}({plain}){data}{self._authored(type(value), follows=False)}"
 
     def _module(self, module: ModuleType) -> str:
         """A module that is passed around as a value, so that a kernel may read any member."""
@@ -252,8 +307,10 @@ class Scan:
             or name in ("_fields", "_field_defaults")
         ]
         if issubclass(owner, tuple):
-            # The methods and accessors of a named tuple follow from its fields.
-            names = [name for name in names if name.startswith("_field")]
+            # What `namedtuple` generates follows from the fields.
+            names = [
+                n for n, m in vars(owner).items() if n.startswith("_field") or _is_authored(n, m)
+            ]
         return f"({self._members(_class_namespace(owner), names)};{self._keys(owner.__bases__)})"
 
     def _function(self, function: FunctionType) -> str:
