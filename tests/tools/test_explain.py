@@ -127,3 +127,25 @@ def test_a_file_from_windows_that_imports_triton(tmp_path):
     command = [sys.executable, "-m", "naiad", "explain", "k.py:größe", "-t", "cpu", "-s", "*fp32"]
     lines = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()
     assert lines[:2] == ["k.py:4 | tl.store(p + tl.arange(0, 8), 1)", "    store f32[8]: in place"]
+
+
+def test_an_interpreted_kernel_has_nothing_to_explain():
+    with naiad.knobs.runtime.scope():
+        naiad.knobs.runtime.interpret = True
+        launched = naiad.jit_source("def kernel(): pass")[(1,)]()
+    with pytest.raises(ValueError, match="unset TRITON_INTERPRET"):
+        explain(launched)
+
+
+def test_the_conversion_of_a_carried_tile_stands_at_its_loop(tmp_path, capsys):
+    (tmp_path / "k.py").write_text("""import naiad, naiad.language as tl
+@naiad.jit
+def kernel(p, n):
+    square = p + tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)
+    total = tl.zeros((32, 32), tl.float32)
+    for k in range(n):
+        tl.store(square + k * 1024, total)
+        total = tl.dot(tl.load(square), tl.load(square), total)
+    """)
+    main(["explain", f"{tmp_path / 'k.py'}:kernel", "-t", "sm_80", "-s", "*fp32:16, i32"])
+    assert re.search(r"range\(n\):\n(    .*\n)*    layout conversion", capsys.readouterr().out)

@@ -16,6 +16,8 @@ from naiad.tools import commands
 
 def explain(kernel: CompiledKernel) -> str:
     """Compile what a launch or `compile` gave once more, and describe the compiler's choices."""
+    if kernel.is_interpreted:
+        raise ValueError(f"`{kernel.name}` was interpreted, not compiled: unset TRITON_INTERPRET")
     return explain_compiling(lambda: build(kernel.src, kernel.backend, kernel.options))
 
 

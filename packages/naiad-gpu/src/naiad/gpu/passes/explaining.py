@@ -179,9 +179,8 @@ def _description(op: Op, isa: Isa, threads: Threads) -> str:
             return f"dot {_sizes(op)}: {product.unit.name}.{shape}, with the left operand in {left}"
         case ops.Dot():
             instruction = isa.matrix_instruction(op)
-            return (
-                f"dot {_sizes(op)}: {instruction.name if instruction else 'scalar multiply-adds'}"
-            )
+            name = instruction.name.partition(" ")[0] if instruction else "scalar multiply-adds"
+            return f"dot {_sizes(op)}: {name}"
         case gpu.Write() if type(op.view.producer) is gpu.Acquire:
             return f"pipelined through registers and {_ring(op.view)}"
         case gpu.Write():

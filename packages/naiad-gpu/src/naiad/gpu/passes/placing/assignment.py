@@ -26,7 +26,6 @@ from naiad.gpu.passes.placing.solver import CONTROL_FLOW, Solver, register_opera
 from naiad.ir import Function, Op, Region, Value, ops
 from naiad.ir.cloning import clone_op, clone_region
 from naiad.ir.idioms import remade
-from naiad.ir.location import UNKNOWN_LOCATION
 from naiad.ir.passes import eliminate_dead_code
 from naiad.ir.passes.constants import is_zero_bits
 from naiad.ir.queries import used_values
@@ -44,10 +43,11 @@ def assign_layouts(function: Function, isa: Isa, threads: Threads) -> None:
 
 class _Assigner:
     def __init__(self, function: Function, isa: Isa, threads: Threads) -> None:
-        self.isa, self.threads = isa, threads
+        self.function, self.isa, self.threads = function, isa, threads
         self.solver = Solver(function, isa, threads)
         self.used = used_values(function.body)
         self.homes: dict[Value, Region] = {}
+        self.owners = {region: op for op in function.body.walk() for region in op.regions}
         self.deferred: dict[Value, Op] = {}
         self.versions: dict[tuple[Value, Layout, Region], Value] = {}
         self.staged: dict[Value, Value] = {}
@@ -147,8 +147,9 @@ class _Assigner:
     # Operands
 
     def builder_at(self, value: Value) -> LayoutBuilder:
-        location = value.producer.location if value.producer else UNKNOWN_LOCATION
-        return LayoutBuilder(self.homes[value], location, self.threads)
+        home = self.homes[value]
+        owner = value.producer or self.owners.get(home) or self.function
+        return LayoutBuilder(home, owner.location, self.threads)
 
     def fetch_like(self, values: Sequence[Value], models: Sequence[Value]) -> tuple[Value, ...]:
         pairs = zip(values, map(self.threads.layout_of, models), strict=True)
