@@ -67,3 +67,16 @@ def test_a_loop_that_stops_on_its_data_reads_no_further():
         naiad.knobs.compilation.enable_asan = True
         naiad.jit_source(text)[(1,)](a, out, 1000)
     assert (out == 16 * (1 + 4 + 9)).all()
+
+
+def test_an_unrolled_index_is_a_tensor_after_a_run_time_break():
+    text = """
+        def kernel(out, n):
+            for k in tl.static_range(5):
+                if k == n:
+                    break
+            tl.store(out, (k - 8) // 2)
+    """
+    out = torch.zeros(1)
+    naiad.jit_source(text)[(1,)](out, 3)
+    assert out.item() == -2

@@ -134,3 +134,15 @@ def test_parts_of_pointer_tiles():
     kernel[(1,)](x, out, 3)
     assert out[0].tolist() == [51, 52, 53, 54, 55] + [0] * 19
     assert out[1].tolist() == list(range(72, 96))
+
+
+def test_the_bounds_of_a_slice_may_repeat_any_arithmetic():
+    pick = "tl.where(i > 1, 2, 3)"
+    slices = ["x[-i : -i + 2]", "x[x[1] : x[1] + 3]", f"x[{pick} : {pick} + 4]"]
+    check((9,), "", *slices, dtype=np.int32, i=3)
+
+
+def test_a_slice_whose_stop_wraps_keeps_its_size():
+    x = np.arange(1, 6, dtype=np.float32)
+    (window,) = launch("", ["x[i : i + 4]"], ((4,),), x, i=2**31 - 2)
+    assert not window.any()

@@ -19,7 +19,7 @@ def 倍(值):  # Удвоение \u2028 \f
 \treturn 值 * 2
 
 @naiad.jit
-def größe_π(zeiger_ä, zeiger_ö, länge: tl.constexpr):
+\fdef größe_π(zeiger_ä, zeiger_ö, länge: tl.constexpr):
 \t'''Größe: 🙂'''
 \tι = tl.arange(0, länge)
 \ttl.device_assert(ι < 5, "zu groß \\" 🙂")
@@ -28,7 +28,7 @@ def größe_π(zeiger_ä, zeiger_ö, länge: tl.constexpr):
 
 
 def untidy_file(folder, encoding, newline):
-    path = folder / 'kérnel "文件".py'
+    path = folder / 'kérnel \udce9 "文件".py'  # One byte is no UTF-8.
     path.write_bytes(UNTIDY.replace("\n", newline).encode(encoding))
     return runpy.run_path(str(path))["größe_π"]
 
@@ -86,3 +86,12 @@ def test_mistakes_in_a_string_are_located():
         naiad.jit_source("def kernel(p):\n    tl.load(p")
     with pytest.raises(ValueError, match="must define a function"):
         naiad.jit_source("x = 1")
+    with pytest.raises(TypeError, match="must be a str, got bytes"):
+        naiad.jit_source(b"def kernel(p): pass")
+
+
+@pytest.mark.cpu_only
+def test_an_indented_string_may_have_lines_at_the_margin():
+    text = "# One.\n    def kernel(p):\n        '''Two,\nthree.'''\n# Four.\n        tl.store(p, 5)"
+    naiad.jit_source(text)[(1,)](out := torch.zeros(1))
+    assert out.item() == 5

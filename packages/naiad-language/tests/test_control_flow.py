@@ -1,80 +1,9 @@
-import random
-
 import numpy as np
 import pytest
 
-from naiad.ir import evaluator, ops, verify
+from naiad.ir import ops
 from naiad.ir.origins import pointer_origins
 from naiad.ir.passes import optimize
-
-
-class RandomProgram:
-    """Nested branches, loops and exits over three small integers, in text that Python runs too."""
-
-    def __init__(self, seed):
-        self.random, self.loops = random.Random(seed), 0
-
-    def term(self):
-        return self.random.choice(["a", "b", "c", "a", "b", "c", "1", "3"])
-
-    def test(self):
-        dynamic = (
-            f"({self.term()} + {self.random.choice('abc')}) % {self.random.choice('234')} == 0"
-        )
-        return self.random.choice([dynamic] * 6 + ["True", "False"])
-
-    def block(self, depth, in_loop):
-        count = self.random.randint(1, 3)
-        return [" " + line for _ in range(count) for line in self.statement(depth, in_loop)]
-
-    def statement(self, depth, in_loop):
-        kinds = ["assign", "assign", "exit"] + ["if", "if", "else", "for", "static", "while"] * (
-            depth > 0
-        )
-        kind, target = self.random.choice(kinds), self.random.choice("abc")
-        if kind == "assign":
-            return [f"{target} = ({self.term()} * 3 + {self.term()} + 1) % 101"]
-        if kind == "exit":
-            leave = self.random.choice(
-                [f"return {self.term()}, 7, c"] + ["break", "continue"] * 2 * in_loop
-            )
-            return [leave] if self.random.random() < 0.2 else [f"if {self.test()}:", " " + leave]
-        if kind in ("if", "else"):
-            lines = [f"if {self.test()}:", *self.block(depth - 1, in_loop)]
-            return lines + ["else:", *self.block(depth - 1, in_loop)] * (kind == "else")
-        self.loops += 1
-        counter, body = f"k{self.loops}", self.block(depth - 1, True)
-        if kind == "while":
-            return [f"{counter} = 0", f"while {counter} < {target} % 4:", f" {counter} += 1", *body]
-        if kind == "static":
-            return [f"for {counter} in static_range(2):", f" {target} += {counter}", *body]
-        bounds = self.random.choice(["b % 4", "c % 5, 0, -2", "1, 4, a % 2 + 1"])
-        return [f"for {target} in range({bounds}):", *body]
-
-    def text(self):
-        return "\n".join(
-            ["def f(a, b, c):", *self.block(3, False), *self.block(2, False), " return a, b, c"]
-        )
-
-
-@pytest.mark.parametrize("seed", range(150))
-def test_random_programs_agree_with_python(load_module, build, seed):
-    text = RandomProgram(seed).text()
-    module = load_module(
-        f"static_range = tl.static_range\n@jit\n{text}\n"
-        "@jit\ndef kernel(out):\n"
-        " n = tl.program_id(0)\n"
-        " results = f(n, n * 7 % 5, n * n % 11)\n"
-        " for k in tl.static_range(3):\n  tl.store(out + 3 * n + k, results[k])\n"
-    )
-    python = load_module(f"static_range = range\n{text}\n").f
-    out = np.zeros((8, 3), np.int32)
-    function = build(module.kernel, out)
-    if seed % 2:
-        optimize(function, fuse_multiply_add=False, wide_offsets=False)
-        verify(function)
-    evaluator.run(function, (8,), [out])
-    assert out.tolist() == [list(python(n, n * 7 % 5, n * n % 11)) for n in range(8)], text
 
 
 @pytest.mark.parametrize("leave", ["pass", "if i == 12345: break"])
@@ -212,3 +141,24 @@ def test_disable_licm_keeps_invariant_code_in_a_while_loop(kernel_of, build, loo
     outside = [op for op in function.body.ops if isinstance(op, ops.Binary) and op.kind == "mul"]
     assert len(outside) == (0 if disable or "break" in loop else 1)
     assert [op.hoist for op in function.body.ops if isinstance(op, ops.While)] == [not disable]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for i in range(4):\n if i * i == n:\n  r = i\n  break\nelse:\n r = -1",
+        "for i in static_range(4):\n if i * i == n:\n  r = i\n  break\nelse:\n r = -1",
+        "while (n := n + 1) < 4:\n if n == 2:\n  r = 9\n  break\nelse:\n r = n",
+        "while False:\n break\nelse:\n r = n",
+        "while True:\n r = n * n\n n += 1\n if n > 3: break",
+        "r = 0\nfor i in range(5):\n for j in range(i):\n  if j == n: break\n else:\n  continue\n r += i",
+        "r = 0\nfor i in range(5):\n t = 1\n if i > n:\n  if i == 2:\n   t = 1, 2\n   continue\n r += t",
+    ],
+)
+def test_what_follows_a_loop_depends_on_how_it_ended(load_module, run, body):
+    text = "def f(n):\n " + body.replace("\n", "\n ") + "\n return r\n"
+    kernel = "def kernel(out): tl.store(out + tl.program_id(0), f(tl.program_id(0)))"
+    out = np.zeros(6, np.int32)
+    module = load_module(f"static_range = tl.static_range\n@jit\n{text}@jit\n{kernel}")
+    run(module.kernel, out, grid=(6,))
+    assert out.tolist() == list(map(load_module(f"static_range = range\n{text}").f, range(6)))

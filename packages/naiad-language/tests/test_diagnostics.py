@@ -112,6 +112,13 @@ def test_a_loop_that_changes_a_type(load_module, tmp_path):
         ("x = i if n else j", "conditional expression"),
         ("if n:\n    return i\nreturn j", "result"),
         ("for _ in range(n):\n    x = 1\nx + 1", "only its body assigns it"),
+        ("while True:\n if n: break\n x = 1\nx + 1", "`x` is not defined"),
+        ("for _ in tl.static_range(2):\n if n: break\n x = 1\nx + 1", "`x` is not defined"),
+        ("for _ in tl.static_range(2):\n if n: continue\n x = 1\nx + 1", "`x` is not defined"),
+        ("for _ in range(n):\n x = 1\n break\nelse:\n x + 1", "`x` is not defined"),
+        ("i[..., ...]", "only one `...`"),
+        ("i[tl.load(p).to(tl.int32) : tl.load(p).to(tl.int32) + 2]", "known only at run time"),
+        ("i[i[0] : i[1] + 2]", "known only at run time"),
         ("for _ in range(0.5):\n    pass", "integer scalars"),
         ("for _ in range(0, n, 0):\n    pass", "must not be zero"),
         (
@@ -124,6 +131,8 @@ def test_a_loop_that_changes_a_type(load_module, tmp_path):
         ("tl.rand(0, i, 10**9)", "the limit is 256"),
         ("(i,) * 10**10", "more than 1048576 items"),
         ("10**10 * 'a'", "more than 1048576 items"),
+        ("s = 'a'\nfor _ in tl.static_range(99): s += s", "more than 1048576 items"),
+        ("3**40000 * 3**40000", "more than 65536 bits"),
         ("10 ** 10 ** 10", "more than 65536 bits"),
         ("kernel(p, n)", "more than 64 deep"),
         ("if n == 0:\n    return\n" * 101, "more than 100 deep"),
@@ -228,3 +237,9 @@ def test_a_warning_points_into_the_kernel(kernel_of):
     with pytest.warns(UserWarning, match="int32") as caught:
         lower(kernel, {"n": "i32"})
     assert "tl.where" in linecache.getline(caught[0].filename, caught[0].lineno)
+
+
+@pytest.mark.parametrize(("text", "columns"), [("ab", 2), ("漢🙂", 4), ("e\u0301", 1)])
+def test_the_carets_stand_under_the_mistake(refusal, text, columns):
+    _, _, carets = str(refusal(f"'{text}'; tl.lod")).splitlines()[:3]
+    assert carets.partition("| ")[2] == " " * (8 + columns) + "^" * 6

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,12 +16,19 @@ class NaiadError(Exception):
     """Base of every error that naiad raises on purpose."""
 
 
+def _width(text: str) -> int:
+    """The columns that a terminal gives the text: two for an ideograph, and none for an accent."""
+    spacing = (
+        each for each in text.expandtabs(4) if unicodedata.category(each) not in ("Mn", "Me")
+    )
+    return sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in spacing)
+
+
 def _excerpt(location: Location, source_line: str) -> list[str]:
     text = source_line.rstrip()
     if not text:
         return []
-    start = len(text[: location.column].expandtabs(4))
-    end = len(text[: location.end_column].expandtabs(4))
+    start, end = _width(text[: location.column]), _width(text[: location.end_column])
     number = f"{location.line:5}"
     return [
         f"{number} | {text.expandtabs(4)}",

@@ -10,9 +10,11 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from naiad.frontend import limits
-from naiad.frontend.branches import EXIT, RESULT, RETURN, RUN
+from naiad.frontend.branches import EXIT, RESULT, RETURNING, RUN
+from naiad.frontend.foresight import least_statements
 from naiad.frontend.kernel import KernelFunction
 from naiad.frontend.loops import Statements
+from naiad.frontend.merging import Placeholders
 from naiad.ir import Builder, Location, Region
 from naiad.language.constants import unwrap, wrap
 from naiad.language.context import Builtin, is_builtin
@@ -20,14 +22,19 @@ from naiad.language.errors import RuleError
 from naiad.language.options import Options
 from naiad.language.semantic import TritonSemantic
 
+#: A kernel that gets this long is checked for whether it must pass the limit.
+_MANY_STATEMENTS = 1000
+
 
 class _End(ast.stmt):
     """Follows a body's last statement, so that no variable has to outlive an early return."""
 
 
 class _Function(Statements):
+    kept_until = -1
+
     def visit__End(self, node: _End) -> None:
-        self.narrow(frozenset({RETURN}))
+        self.narrow(RETURNING)
 
 
 def _parameter_names(function: Any) -> Sequence[str]:
@@ -84,7 +91,10 @@ class Inliner(Calls):
 
     def __init__(self, body: Region, location: Location, options: Options) -> None:
         super().__init__(Builder(body, location), options)
-        self.arguments = body.arguments
+        self.placeholders = Placeholders(body.arguments)
+        #: For each loop that had to be lowered again, what its variables were and what they became.
+        self.wrong_guesses: dict[ast.stmt, dict[str, list[dict[str, Any]]]] = {}
+        self._outermost: tuple[KernelFunction, dict[str, Any]] | None = None
         self.call_depth = self.nesting = self.statements = 0
         self.unrolled_trips = 1
 
@@ -107,13 +117,16 @@ class Inliner(Calls):
     ) -> Any:
         """Lower a function's body into the current region, and give what it returns."""
         function, definition = _Function(self, kernel, caller), kernel.source.definition
+        self._outermost = self._outermost or (kernel, arguments)
         function.variables = arguments | {EXIT: RUN}
         function.run([*definition.body, ast.copy_location(_End(), definition)])
         return function.variables.get(RESULT)
 
     def count_statement(self) -> None:
-        self.statements += 1
-        if self.statements > limits.MAX_STATEMENTS:
+        least = self.statements = self.statements + 1
+        if least == _MANY_STATEMENTS and self._outermost:
+            least = least_statements(*self._outermost)
+        if least > limits.MAX_STATEMENTS:
             raise RuleError(
                 f"the kernel has more than {limits.MAX_STATEMENTS} statements "
                 "after unrolling and inlining",

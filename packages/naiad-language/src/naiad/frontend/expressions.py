@@ -44,12 +44,24 @@ def _shift_left(value: Any, amount: Any) -> Any:
     return value << amount
 
 
+def _add(lhs: Any, rhs: Any) -> Any:
+    if isinstance(lhs, (tuple, str)) and isinstance(rhs, (tuple, str)):
+        _require_short(len(lhs) + len(rhs))
+    return lhs + rhs
+
+
 def _multiply(lhs: Any, rhs: Any) -> Any:
+    if isinstance(lhs, int) and isinstance(rhs, int):
+        _require_modest(lhs.bit_length() + rhs.bit_length() - 1)
     for items, count in (lhs, rhs), (rhs, lhs):
-        is_repetition = isinstance(items, tuple | str) and isinstance(count, int)
-        if is_repetition and len(items) * count > limits.MAX_REPEATED_ITEMS:
-            raise RuleError(f"this sequence would have more than {limits.MAX_REPEATED_ITEMS} items")
+        if isinstance(items, (tuple, str)) and isinstance(count, int):
+            _require_short(len(items) * count)
     return lhs * rhs
+
+
+def _require_short(items: int) -> None:
+    if items > limits.MAX_SEQUENCE_ITEMS:
+        raise RuleError(f"this sequence would have more than {limits.MAX_SEQUENCE_ITEMS} items")
 
 
 def _require_modest(bits: int) -> None:
@@ -62,7 +74,7 @@ def _logical_not(value: Any) -> Any:
 
 
 OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
-    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: _multiply,
+    ast.Add: _add, ast.Sub: operator.sub, ast.Mult: _multiply,
     ast.Div: operator.truediv, ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod,
     ast.Pow: _power, ast.MatMult: operator.matmul, ast.LShift: _shift_left,
     ast.RShift: operator.rshift, ast.BitAnd: operator.and_, ast.BitOr: operator.or_,
@@ -298,8 +310,15 @@ class Expressions:
         )
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
-        operands = self.visit(node.left), self.visit(node.right)
-        return self.apply(node, OPERATORS[type(node.op)], operands, (node.left, node.right))
+        # A long sum leans to the left, further than Python's stack reaches.
+        chain = [node]
+        while type(left := chain[-1].left) is ast.BinOp:
+            chain.append(left)
+        value = self.visit(left)
+        for link in reversed(chain):
+            operands = value, self.visit(link.right)
+            value = self.apply(link, OPERATORS[type(link.op)], operands, (link.left, link.right))
+        return value
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         def comparisons() -> Iterator[Any]:
@@ -353,7 +372,9 @@ class Expressions:
 def _name_operands(error: Exception, operands: Iterable[tuple[ast.expr, Any]]) -> None:
     if isinstance(error, CompilationError | RecursionError):
         return
-    named = {ast.unparse(node): value for node, value in operands if isinstance(value, tensor)}
+    # Spelling out a long expression could overflow Python's stack.
+    short = ((node, value) for node, value in operands if len(list(ast.walk(node))) <= 80)
+    named = {ast.unparse(node): value for node, value in short if isinstance(value, tensor)}
     facts = [f"{text} is {value}" for text, value in named.items() if len(text) <= 40]
     if facts:
         error.add_note(" and ".join(filter(None, (", ".join(facts[:-1]), facts[-1]))))

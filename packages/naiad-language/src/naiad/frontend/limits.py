@@ -8,7 +8,7 @@ MAX_NESTING = 100
 MAX_UNROLLED_TRIPS = 16_384
 #: Statements, after unrolling and inlining.
 MAX_STATEMENTS = 100_000
-#: Items of a tuple or a string that `*` repeats.
-MAX_REPEATED_ITEMS = 1 << 20
-#: Bits in the result of a compile-time `**` or `<<`.
+#: Items of a tuple or a string that `+` or `*` makes.
+MAX_SEQUENCE_ITEMS = 1 << 20
+#: Bits in the result of a compile-time `*`, `**` or `<<`.
 MAX_CONSTANT_BITS = 65_536

@@ -2,23 +2,38 @@
 
 A run-time loop carries the variables that exist before it and that its body may assign. The body is
 lowered on the guess that each keeps its form. If a compile-time value turns out to change, or a
-type does, the guess is corrected and the body is lowered again.
+type does, the guess is corrected and the body is lowered again. Where it matters how the loop ended, it
+also carries out the variables that only its body assigns.
 """
 
 from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from naiad.frontend.branches import BREAK, CONTINUE, EXIT, RESULT, RUN, RUNNING, Branches
+from naiad.frontend.branches import (
+    BREAK,
+    CONTINUE,
+    EXIT,
+    FINISH,
+    RESULT,
+    RETURNING,
+    RUN,
+    RUNNING,
+    Branches,
+)
+from naiad.frontend.dependencies import constant_key
 from naiad.frontend.merging import (
     Mismatch,
+    Partial,
     Unusable,
     handles_in,
-    placeholder,
+    map_tensors,
     reconcile,
     tensors_in,
     with_handles,
@@ -39,6 +54,8 @@ class _Body:
     stops: frozenset[int]
     #: `EXIT` at the end of a trip.
     exit: Any
+    #: The variables that have a value only after some exits, and why they have none after the others.
+    gaps: dict[str, dict[int, Unusable]]
 
 
 def _inside_range(index: tensor, end: tensor, step: tensor) -> tensor:
@@ -71,22 +88,50 @@ def index_before(earlier: Any, start: tensor) -> tensor:
     return rules.convert(earlier, start.dtype) if is_index else start
 
 
+def _usable(names: Sequence[str], variables: dict[str, Any]) -> dict[str, Any]:
+    return {n: variables[n] for n in names if n in variables and type(variables[n]) is not Unusable}
+
+
+def _forms(loop: ast.stmt, variables: dict[str, Any]) -> str:
+    """The types and constants that a loop starts with, which decide how it is lowered."""
+    names = sorted({node.id for node in ast.walk(loop) if isinstance(node, ast.Name)})
+    usable = _usable(names, variables).items()
+    return constant_key(
+        [(name, map_tensors(value, lambda each: [each.type])) for name, value in usable]
+    )
+
+
+class _Finish(ast.stmt):
+    """Ends a loop as its test would."""
+
+
 class Statements(Branches):
     """Lowers a whole function body."""
 
     def visit_For(self, node: ast.For) -> None:
-        if node.orelse:
-            self.refuse(node, "`else` after a loop")
         iterable = self.visit(node.iter)
         if isinstance(iterable, loops.range):
             self._lower_range(node, iterable)
             return
         items = self.unrolled(node.iter, iterable)
-        with self.inliner.unrolling(len(items)):
+        with self.inliner.unrolling(len(items)), self._keeping_variables(math.inf):
             for item in items:
                 if RUN in self.exits:
                     self.unless_left(functools.partial(self._unrolled_trip, node, item))
-        self.resume_after(BREAK)
+        self._end_loop(node.orelse)
+
+    @contextmanager
+    def _keeping_variables(self, until: float) -> Iterator[None]:
+        outer = self.kept_until
+        self.kept_until = max(outer, until)
+        yield
+        self.kept_until = outer
+
+    def _end_loop(self, orelse: Sequence[ast.stmt]) -> None:
+        if orelse:
+            self.unless_left(lambda: self.run(orelse), resuming=BREAK)
+        else:
+            self.resume_after(BREAK)
 
     def _unrolled_trip(self, node: ast.For, item: Any) -> None:
         self.assign(node.target, item, keep_constant=True)
@@ -102,13 +147,14 @@ class Statements(Branches):
         self.variables[name] = index_before(self.variables.get(name), start)
         dtype = start.dtype
         start, end = _in_same_order(start, step.dtype), _in_same_order(end, step.dtype)
-        location, index = self.point_at(node), typed(Value(start.handle.type, name=name))
+        index = typed(Value(start.handle.type, name=name))
 
         def trip() -> None:
             self.variables[name] = _in_same_order(index, dtype)
             self.run(node.body)
 
-        body = self._lower_body(self.source.assigned_in([node]), trip, location)
+        names = sorted({name, *self.source.assigned_in(node.body)})
+        body = self._lower_body(node, names, trip, breaks_matter=bool(node.orelse))
         inits, region = handles_in(list(body.carried.values())), body.region
         if not body.stops:
             region.arguments.insert(0, index.handle)
@@ -117,7 +163,7 @@ class Statements(Branches):
                 bounds.loop_unroll_factor, bounds.flatten, bounds.warp_specialize,
                 hoist=not bounds.disable_licm,
             )  # fmt: skip
-            self._leave(body, self.builder.append(loop), RUNNING)
+            self._leave(body, self.builder.append(loop), RUNNING, node.orelse)
             return
         enters = _inside_range(start, end, step).handle
         with self.builder.inside(region):
@@ -129,16 +175,13 @@ class Statements(Branches):
         results = self.builder.append(
             ops.While((*inits, start.handle, enters), test, region, not bounds.disable_licm)
         )
-        self._leave(body, results, RUNNING)
+        self._leave(body, results, RUNNING, node.orelse)
 
     def visit_While(self, node: ast.While) -> None:
-        if node.orelse:
-            self.refuse(node, "`else` after a loop")
-        test: ast.expr = node.test
-        statements = node.body
+        test, statements = node.test, node.body
         if any(isinstance(each, ast.NamedExpr) for each in ast.walk(test)):
             # The body must see what the test assigns, so the test moves into it.
-            leave = ast.If(test, [], [ast.copy_location(ast.Break(), node)])
+            leave = ast.If(test, [], [ast.copy_location(_Finish(), node)])
             statements = [ast.copy_location(leave, node), *statements]
             test = ast.copy_location(ast.Constant(True), test)
         location, before = self.point_at(node), self.variables
@@ -146,16 +189,25 @@ class Statements(Branches):
             self.variables = dict(before)
             first = self.visit(test)
             hoists = not (isinstance(first, loops.condition) and first.disable_licm)
-            if self._loop_test(test, first) is False:
-                self.variables = before
-                return
+            holds = self._loop_test(test, first)
         self.variables = before
+        if holds is False:
+            self.run(node.orelse)
+            return
         names = self.source.assigned_in(statements)
-        body = self._lower_body(names, lambda: self.run(statements), location)
+        body = self._lower_body(
+            node,
+            names,
+            lambda: self.run(statements),
+            breaks_matter=holds is True or bool(node.orelse),
+        )
         region, endless = self._lower_test(test, body, location)
         inits = handles_in(list(body.carried.values()))
         results = self.builder.append(ops.While(inits, region, body.region, hoists))
-        self._leave(body, results, frozenset() if endless and body.stops else RUNNING)
+        self._leave(body, results, frozenset() if endless and body.stops else RUNNING, node.orelse)
+
+    def visit__Finish(self, node: _Finish) -> None:
+        self.narrow(frozenset({FINISH}))
 
     def _loop_test(self, node: ast.expr, value: Any) -> tensor | bool:
         return self.condition(
@@ -182,41 +234,63 @@ class Statements(Branches):
         return region, holds is True
 
     def _lower_body(
-        self, names: Sequence[str], lower: Callable[[], None], location: Location
+        self,
+        node: ast.For | ast.While,
+        names: Sequence[str],
+        lower: Callable[[], None],
+        breaks_matter: bool,
     ) -> _Body:
-        before = self.variables
+        location, before, given = self.point_at(node), self.variables, dict(self.variables)
+        header = node.iter if isinstance(node, ast.For) else node.test
+        # Without this, each loop of a nest could double the attempts at those inside it.
+        if known := self.inliner.wrong_guesses.get(node):
+            for at_end in known.get(_forms(node, given), ()):
+                self._settle(_usable(names, before), at_end, before, location)
         while True:
-            carried = {
-                n: before[n] for n in names if n in before and type(before[n]) is not Unusable
-            }
+            carried = _usable(names, before)
             region = new_region(handle.type for handle in handles_in(list(carried.values())))
             handles = iter(region.arguments)
             inside = {name: with_handles(value, handles) for name, value in carried.items()}
             self.variables, self.exits = before | inside, RUNNING
-            with self.inliner.nested(region):
+            with (
+                self.inliner.nested(region),
+                self._keeping_variables(header.end_lineno or math.inf),
+            ):
                 lower()
                 self.resume_after(CONTINUE)
             self.builder.location = location
-            ends = self._settle(carried, inside | self.variables, before, location)
-            if ends is not None:
+            at_end = inside | self.variables
+            if (ends := self._settle(carried, at_end, before, location)) is not None:
                 break
+            known = self.inliner.wrong_guesses.setdefault(node, {})
+            known.setdefault(_forms(node, given), []).append(at_end)
         at_end, stops = self.variables, self.exits - RUNNING
         self.variables, self.exits = before, RUNNING
+        gaps: dict[str, dict[int, Unusable]] = {}
         for name in names:
-            if name in at_end and name not in before:
-                reason = f"`{name}` is not defined after this loop: only its body assigns it"
-                before[name] = Unusable(location, reason, f"give `{name}` a value before the loop")
+            if name in carried or name not in at_end:
+                continue
+            reason = f"`{name}` is not defined after this loop: only its body assigns it"
+            help = f"give `{name}` a value before the loop"
+            why, last = before.setdefault(name, Unusable(location, reason, help)), at_end[name]
+            if breaks_matter and stops - RETURNING and type(last) is not Unusable:
+                last, own = (last.value, last.gaps) if type(last) is Partial else (last, {})
+                carried[name], gaps[name] = (
+                    self.inliner.placeholders.like(last),
+                    own | {RUN: why},
+                )
+                ends.append(last)
         exit = at_end[EXIT]
         if stops:
             exit = rules.to_tensor(exit)
             carried[EXIT] = rules.to_tensor(RUN)
             ends.append(exit)
             if RESULT in at_end:
-                carried[RESULT] = placeholder(at_end[RESULT], self.inliner.arguments)
+                carried[RESULT] = self.inliner.placeholders.like(at_end[RESULT])
                 ends.append(at_end[RESULT])
         region.yields = handles_in(ends)
         region.arguments += [Value(end.type) for end in region.yields[len(region.arguments) :]]
-        return _Body(region, carried, stops, exit)
+        return _Body(region, carried, stops, exit, gaps)
 
     def _settle(
         self,
@@ -229,6 +303,8 @@ class Statements(Branches):
         ends, settled = [], True
         for name, first in carried.items():
             last = at_end[name]
+            if type(last) is Partial:
+                last = last.gaps[min(last.gaps)]
             try:
                 general, end = reconcile(first, last)
             except Mismatch:
@@ -247,9 +323,18 @@ class Statements(Branches):
             ends.append(end)
         return ends if settled else None
 
-    def _leave(self, body: _Body, results: Sequence[Value], by_test: frozenset[int]) -> None:
+    def _leave(
+        self,
+        body: _Body,
+        results: Sequence[Value],
+        by_test: frozenset[int],
+        orelse: Sequence[ast.stmt],
+    ) -> None:
         handles = iter(results)
         for name, value in body.carried.items():
             self.variables[name] = with_handles(value, handles)
+        for name, gaps in body.gaps.items():
+            self.variables[name] = Partial(self.variables[name], gaps)
         self.narrow(by_test | body.stops)
-        self.resume_after(BREAK)
+        self.resume_after(FINISH)
+        self._end_loop(orelse)

@@ -27,6 +27,23 @@ class Unusable:
     help: str = ""
 
 
+@dataclass(frozen=True)
+class Partial:
+    """Stands for a variable that has its value only if the block is left in certain ways."""
+
+    value: Any
+    #: Why there is none, for each of the other ways.
+    gaps: dict[int, Unusable]
+
+
+def with_gaps(value: Any, gaps: dict[int, Unusable], exits: frozenset[int]) -> Any:
+    """What a variable holds where only `exits` are possible."""
+    gaps = {exit: gaps[exit] for exit in sorted(exits) if exit in gaps}
+    if not gaps:
+        return value
+    return gaps[min(gaps)] if len(gaps) == len(exits) else Partial(value, gaps)
+
+
 class Mismatch(Exception):
     """Two values cannot be merged."""
 
@@ -53,7 +70,7 @@ def handles_in(values: Sequence[Any]) -> tuple[Value, ...]:
     return tuple(found.handle for value in values for found in tensors_in(value))
 
 
-def map_tensors(value: Any, change: Callable[[tensor], tensor]) -> Any:
+def map_tensors(value: Any, change: Callable[[tensor], Any]) -> Any:
     if isinstance(value, tensor):
         return change(value)
     parts = _parts(value)
@@ -104,21 +121,33 @@ def reconcile(a: Any, b: Any) -> tuple[Any, Any]:
     return first, second
 
 
-def placeholder(value: Any, arguments: Sequence[Value]) -> Any:
-    """Something of `value`'s type for a path on which it is never read, in the current region."""
-    return map_tensors(value, lambda model: _placeholder(model, arguments))
+class Placeholders:
+    """Makes values for paths on which they are never read. `arguments` are the kernel's."""
 
+    def __init__(self, arguments: Sequence[Value] = ()) -> None:
+        self._arguments = arguments
+        self._origins: dict[Value, Value] = {}
 
-def _placeholder(model: tensor, arguments: Sequence[Value]) -> tensor:
-    shape = model.handle.shape
-    if not model.dtype.is_ptr():
-        return rules.constant(0, model.dtype, shape)
-    # A pointer made from an integer would cost the real one its bounds checks.
-    origin = model.handle
-    while origin.producer is not None and not isinstance(origin.producer, ops.Load):
-        sources = [each for each in origin.producer.operands if each.element.is_pointer]
-        if not sources:
-            break
-        origin = sources[0]
-    start = typed(origin) if origin in arguments else rules.constant(0, dtypes.int64)
-    return rules.broadcast_to(rules.cast(start, model.dtype), shape)
+    def like(self, value: Any) -> Any:
+        """Something of `value`'s type, in the current region."""
+        return map_tensors(value, self._like_tensor)
+
+    def _like_tensor(self, model: tensor) -> tensor:
+        shape = model.handle.shape
+        if not model.dtype.is_ptr():
+            return rules.constant(0, model.dtype, shape)
+        # A pointer made from an integer would cost the real one its bounds checks.
+        origin = self._origin(model.handle)
+        start = typed(origin) if origin in self._arguments else rules.constant(0, dtypes.int64)
+        return rules.broadcast_to(rules.cast(start, model.dtype), shape)
+
+    def _origin(self, pointer: Value) -> Value:
+        path = [pointer]
+        while path[-1] not in self._origins and (op := path[-1].producer) is not None:
+            sources = [each for each in op.operands if each.element.is_pointer]
+            if not sources or isinstance(op, ops.Load):
+                break
+            path.append(sources[0])
+        origin = self._origins.get(path[-1], path[-1])
+        self._origins.update(dict.fromkeys(path, origin))
+        return origin

@@ -12,7 +12,7 @@ from typing import Any
 
 from naiad.ir import Location
 
-_DEFINITION = re.compile(r"[ \t]*def\s")
+_DEFINITION = re.compile(r"[ \t\f]*def\s")
 
 
 class Source:
@@ -27,7 +27,7 @@ class Source:
         file, lines, first_line = _read(function)
         lines = [line.rstrip("\r\n") + "\n" for line in lines]
         start = _definition_line(lines, function.__name__)
-        indent = lines[start][: len(lines[start]) - len(lines[start].lstrip(" \t"))]
+        indent = lines[start][: len(lines[start]) - len(lines[start].lstrip(" \t\f"))]
         indents = [len(indent) * line.startswith(indent) for line in lines[start:]]
         text = "".join(line[lost:] for line, lost in zip(lines[start:], indents, strict=True))
         return Source(text, file, first_line + start, indents)
@@ -40,6 +40,10 @@ class Source:
 
     @cached_property
     def definition(self) -> ast.FunctionDef:
+        return self.parse()
+
+    def parse(self) -> ast.FunctionDef:
+        """A fresh syntax tree."""
         found = ast.parse(self.text, self.file).body[0]
         if not isinstance(found, ast.FunctionDef):
             raise TypeError("a kernel's source must start with `def`")
@@ -67,6 +71,17 @@ class Source:
             elif isinstance(node, ast.AST) and type(node) is not ast.Constant:
                 pending += [getattr(node, field) for field in node._fields]
         return sorted(read), assigned
+
+    @cached_property
+    def spans(self) -> dict[str, tuple[int, int]]:
+        """The first and the last line that names each variable."""
+        found: dict[str, tuple[int, int]] = {}
+        for node in ast.walk(self.definition):
+            if isinstance(node, ast.Name | ast.arg):
+                name, line = node.id if isinstance(node, ast.Name) else node.arg, node.lineno
+                first, last = found.get(name, (line, line))
+                found[name] = min(first, line), max(last, line)
+        return found
 
     def locate(self, node: ast.stmt | ast.expr, function: str, caller: Location | None) -> Location:
         """The node's span on its first line. For a block, that is its heading."""

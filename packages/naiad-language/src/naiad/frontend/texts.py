@@ -6,7 +6,6 @@ import ast
 import hashlib
 import linecache
 import re
-import textwrap
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -28,6 +27,13 @@ def remember(text: str, origin: str) -> str:
     return name
 
 
+def _dedented(lines: list[str]) -> str:
+    """By the indentation of the first statement. Comments and strings may stand further left."""
+    first = next((line for line in lines if line.strip()[:1] not in ("", "#")), "")
+    indent = first[: len(first) - len(first.lstrip(" \t"))]
+    return "".join(line.removeprefix(indent) for line in lines)
+
+
 def define(
     text: str, decorator: Callable[[Any], Any], scope: Mapping[str, Any] | None = None
 ) -> Any:
@@ -35,7 +41,9 @@ def define(
 
     A function without decorators gets `decorator`. The module starts with `tl` and a copy of `scope`.
     """
-    text = textwrap.dedent("".join(lines_of(text.removeprefix("\ufeff"))))
+    if not isinstance(text, str):
+        raise TypeError(f"the source of a kernel must be a str, got {type(text).__name__}")
+    text = _dedented(lines_of(text.removeprefix("\ufeff")))
     file = remember(text, "source")
     module = ast.parse(text, file)
     functions = [node for node in module.body if isinstance(node, ast.FunctionDef)]

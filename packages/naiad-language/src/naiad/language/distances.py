@@ -6,7 +6,7 @@ import functools
 from collections import Counter
 from collections.abc import Callable, Hashable
 
-from naiad.ir import Value, ops
+from naiad.ir import Op, Value, ops
 from naiad.language import rules
 from naiad.language.tensors import Computed, tensor
 
@@ -22,12 +22,13 @@ def distance(start: tensor | int, stop: tensor | int) -> int | None:
     """`stop - start`, if the arithmetic that made them shows it to be a constant."""
     first, last = rules.to_tensor(start), rules.to_tensor(stop)
     if isinstance(first.handle, Computed) and isinstance(last.handle, Computed):
-        # The interpreter has had the frontend check that it is.
-        return int(last) - int(first)
+        # The interpreter has had the frontend check that it is. A bound may have wrapped.
+        half = 1 << max(first.dtype.primitive_bitwidth, last.dtype.primitive_bitwidth) - 1
+        return (int(last) - int(first) + half) % (2 * half) - half
     near = [first.handle, last.handle]
     for value in near:
-        if isinstance(value.producer, ops.Binary | ops.Cast) and len(near) < _MOST_VALUES:
-            near += [operand for operand in value.producer.operands if operand not in near]
+        if (op := value.producer) and _is_repeatable(op) and len(near) < _MOST_VALUES:
+            near += [operand for operand in op.operands if operand not in near]
 
     @functools.cache
     def expand(value: Value) -> Polynomial:
@@ -35,6 +36,11 @@ def distance(start: tensor | int, stop: tensor | int) -> int | None:
 
     difference = _sum(expand(last.handle), expand(first.handle), -1)
     return difference.get(_ONE, 0) if difference.keys() <= {_ONE} else None
+
+
+def _is_repeatable(op: Op) -> bool:
+    """Whether the op gives the same for the same operands, and is told apart by its attributes."""
+    return not op.regions and not op.effects and len(op.results) == 1
 
 
 def _sum(a: Polynomial, b: Polynomial, factor: int) -> Polynomial:
@@ -61,15 +67,15 @@ def _expand(value: Value, expand: Callable[[Value], Polynomial]) -> Polynomial:
             return _sum({}, {_ONE: number}, 1)
         case ops.Cast(promotion=True):
             return expand(op.source)
-        case ops.Cast():
-            return _unknown((op.to, frozenset(expand(op.source).items())))
-        case ops.GridQuery():
-            return _unknown((op.mnemonic, op.axis))
+        case ops.Unary(kind="neg") if value.element.is_integer:
+            return _sum({}, expand(op.source), -1)
         case ops.Binary() if value.element.is_integer:
             a, b = expand(op.lhs), expand(op.rhs)
             if op.kind in ("add", "sub"):
                 return _sum(a, b, 1 if op.kind == "add" else -1)
             if op.kind == "mul" and len(a) * len(b) <= _MOST_TERMS:
                 return _product(a, b)
-            return _unknown((op.kind, value.element, frozenset(a.items()), frozenset(b.items())))
-    return _unknown(value)
+    if op is None or not _is_repeatable(op):
+        return _unknown(value)
+    operands = (frozenset(expand(operand).items()) for operand in op.operands)
+    return _unknown((op.mnemonic, value.type, repr(op.attributes), *operands))

@@ -79,6 +79,8 @@ def _resolve(
     source: tensor, entries: tuple[Any, ...]
 ) -> tuple[dict[int, _Run | tensor], tuple[int, ...]]:
     """What is picked along each axis that is not kept whole, and the shape of the result."""
+    if sum(entry is ... for entry in entries) > 1:
+        raise RuleError("an index may hold only one `...`")
     sizes = source.handle.shape
     spare = len(sizes) - sum(entry is not None and entry is not ... for entry in entries)
     if spare < 0 and not sizes:

@@ -35,7 +35,7 @@ _SPECIAL = re.compile(rb'[^ -~]|["\\]')
 
 def quoted(text: str) -> str:
     """`text` as a string literal of LLVM IR."""
-    escaped = _SPECIAL.sub(lambda byte: b"\\%02X" % byte[0][0], text.encode())
+    escaped = _SPECIAL.sub(lambda byte: b"\\%02X" % byte[0][0], text.encode(errors="replace"))
     return f'"{escaped.decode()}"'
 
 

@@ -11,7 +11,7 @@ from naiad.llvm.emitter import Reg, const, quoted
 
 
 def _string(e: WordEmitter, text: str) -> Reg:
-    encoded = text.encode()
+    encoded = text.encode(errors="replace")
     name = f"@text_{hashlib.sha256(encoded).hexdigest()[:16]}"
     data = f"[{len(encoded) + 1} x i8] c{quoted(text + chr(0))}"
     e.declarations[name] = f"{name} = private addrspace(1) constant {data}"

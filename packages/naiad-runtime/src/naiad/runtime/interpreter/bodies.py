@@ -20,7 +20,7 @@ from naiad.frontend.dependencies import read
 from naiad.frontend.expressions import OPERATORS
 from naiad.frontend.kernel import shows_through_variable
 from naiad.frontend.loops import index_before
-from naiad.frontend.merging import Mismatch, materialize, placeholder, reconcile
+from naiad.frontend.merging import Mismatch, Placeholders, materialize, reconcile
 from naiad.frontend.python_builtins import get_attribute, python_builtin
 from naiad.ir import Location, Region
 from naiad.ir.location import UNKNOWN_LOCATION
@@ -112,7 +112,7 @@ class Interpreter(Calls):
             return result
         # Compiled code merges this result with those of the paths that were not taken.
         model = self.tracer().result_of(kernel, arguments)
-        return placeholder(model, ()) if result is None else _in_form_of(model, result)
+        return Placeholders().like(model) if result is None else _in_form_of(model, result)
 
 
 def _interpreter() -> Interpreter:

@@ -6,7 +6,6 @@ Where Python and the kernel language disagree, the new syntax tree calls a metho
 from __future__ import annotations
 
 import ast
-import copy
 from collections.abc import Iterable, Sequence
 from types import CodeType
 from typing import Any
@@ -46,7 +45,7 @@ class Rewriter(ast.NodeTransformer):
     def __init__(self, source: Source, parameters: Sequence[str]) -> None:
         self.source = source
         self.parameters = parameters
-        self.definition = copy.deepcopy(source.definition)
+        self.definition = source.parse()
         #: The source's own nodes, by the numbers that rewritten code uses for them.
         self.originals = list(ast.walk(source.definition))
         self._numbers = {node: n for n, node in enumerate(ast.walk(self.definition))}
@@ -267,13 +266,17 @@ class Rewriter(ast.NodeTransformer):
     def visit_For(self, node: ast.For) -> list[ast.stmt]:
         names = _bound_names(node.body)
         self._may_be_constant.update(_bound_names([node.target]))
+        # A run-time exit makes tensors even of what an unrolled loop assigns.
+        has_exit = any(isinstance(each, ast.Break | ast.Continue) for each in ast.walk(node))
+        after = self._merges(node, _bound_names([node])) if has_exit else []
         self.generic_visit(node)
         if not isinstance(node.target, ast.Name):
-            return [node]
+            return [node, *after]
         index, iterable = node.target.id, node.iter
         entry = [*self._merges(node, names), _assign(index, _helper("first_index", index))]
         node.iter = ast.copy_location(_helper("trips"), iterable)
-        return [ast.If(ast.copy_location(_helper("enters", iterable), iterable), entry, []), node]
+        enters = ast.copy_location(_helper("enters", iterable), iterable)
+        return [ast.If(enters, entry, []), node, *after]
 
 
 class _Kept(ast.NamedExpr):
