@@ -6,7 +6,7 @@ from typing import Any
 
 from naiad.ir import Shape
 from naiad.language import dtypes, rules, windows
-from naiad.language.constants import Tuple
+from naiad.language.constants import Tuple, as_tuple
 from naiad.language.context import Builtin, must_use_result
 from naiad.language.errors import RuleError
 from naiad.language.tensors import Composite, method, tensor
@@ -33,7 +33,7 @@ class BlockPointer(Composite):
     def address(self, boundary_check: Any) -> tuple[tensor, tensor | None]:
         """The block's pointers, and which lie inside the array along the axes to check."""
         given = () if boundary_check is None else boundary_check
-        axes = given if isinstance(given, tuple) else (given,)
+        axes = as_tuple(given)
         checked = [rules.require_axis(axis, len(self.shape)) for axis in axes]
         array = self.base, self.shape, self.strides
         return windows.block_at(*array, self.offsets, self.block_shape, checked)
@@ -47,9 +47,9 @@ def make_block_ptr(
 
     `order` lists the axes from the fastest in memory to the slowest. It changes no result.
     """
-    block = dtypes.check_shape(block_shape if isinstance(block_shape, tuple) else (block_shape,))
+    block = dtypes.check_shape(as_tuple(block_shape))
     rank = len(block)
-    axes = order if isinstance(order, tuple) else (order,)
+    axes = as_tuple(order)
     if sorted(rules.require_int(axis, "order") for axis in axes) != list(range(rank)):
         raise RuleError(f"order must list each of the {rank} axes once, got {list(axes)}")
     return BlockPointer(

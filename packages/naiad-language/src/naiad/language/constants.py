@@ -178,6 +178,11 @@ def tuple_like(model: Any, items: Iterable[Any]) -> tuple[Any, ...]:
     return Tuple(items)
 
 
+def as_tuple(value: Any) -> tuple[Any, ...]:
+    """For an argument that is one item or several."""
+    return value if isinstance(value, tuple) else (value,)
+
+
 _PLAIN = frozenset({int, float, bool, str, type(None)})
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from naiad.ir import ops
 from naiad.language import dtypes, rules
-from naiad.language.constants import unwrap
+from naiad.language.constants import as_tuple, unwrap
 from naiad.language.context import Builtin, current
 from naiad.language.errors import RuleError
 from naiad.language.tensors import emit, emit_all, tensor
@@ -34,7 +34,7 @@ def inline_asm_elementwise(
     """
     if not isinstance(asm, str) or not isinstance(constraints, str):
         raise RuleError("the assembly and its constraints must be texts")
-    wanted = dtype if isinstance(dtype, tuple) else (dtype,)
+    wanted = as_tuple(dtype)
     returns = tuple(dtypes.require_dtype(each).element for each in wanted)
     handles = tuple(each.handle for each in _spread(args))
     results = emit_all(
@@ -79,7 +79,7 @@ def map_elementwise(scalar_fn: Any, *args: Any, pack: int = 1) -> Any:
 
     def apply(scalars: list[tensor]) -> list[tensor]:
         returned = current().call(scalar_fn, scalars, {})
-        given = returned if isinstance(returned, tuple) else (returned,)
+        given = as_tuple(returned)
         results = [rules.to_tensor(each) for each in given]
         if len(results) % count or any(result.shape for result in results):
             raise RuleError(f"the function must return scalars in groups of {count}, got {results}")

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from naiad.ir import ops
 from naiad.language import rules
+from naiad.language.constants import as_tuple
 from naiad.language.context import Builtin, current
 from naiad.language.errors import RuleError, StaticAssertionError
 from naiad.language.tensors import emit, tensor
@@ -41,7 +42,7 @@ def _hint(
 ) -> Any:
     if not isinstance(input, tensor):
         return input
-    given = values if isinstance(values, tuple) else (values,)
+    given = as_tuple(values)
     amounts = tuple(rules.require_int(each, f"an amount of {kind}") for each in given)
     if len(amounts) != max(len(input.shape), 1):
         raise RuleError(f"{kind} needs an amount for each axis of {input}, got {list(amounts)}")

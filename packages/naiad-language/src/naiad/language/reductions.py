@@ -8,14 +8,14 @@ from typing import Any
 from naiad.ir import Region, ops
 from naiad.ir.ops.shapes import replace_axis
 from naiad.language import dtypes, math, operators, rules, shapes
-from naiad.language.constants import Tuple
+from naiad.language.constants import Tuple, as_tuple
 from naiad.language.context import Builtin, current, warn
 from naiad.language.errors import RuleError
 from naiad.language.tensors import emit, method, tensor, typed
 
 
 def _sources(input: Any, name: str) -> list[tensor]:
-    given = input if isinstance(input, tuple) else (input,)
+    given = as_tuple(input)
     sources = [rules.require_tensor(each, f"the input of {name}") for each in given]
     if len({source.handle.shape for source in sources}) != 1:
         raise RuleError(f"{name} needs inputs of one shape, got {list(given)}")
@@ -41,7 +41,7 @@ def _custom_combiner(sources: Sequence[tensor], function: Any) -> Region:
 
     def combine(arguments: list[tensor]) -> list[tensor]:
         returned = current().call(function, arguments, {})
-        given = returned if isinstance(returned, tuple) else (returned,)
+        given = as_tuple(returned)
         results = [rules.to_tensor(each) for each in given]
         if [result.type for result in results] != wanted:
             raise RuleError(

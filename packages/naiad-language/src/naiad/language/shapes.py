@@ -8,7 +8,7 @@ from typing import Any
 from naiad.ir import Shape, ops
 from naiad.ir.ops.shapes import replace_axis
 from naiad.language import dtypes, operators, rules
-from naiad.language.constants import Tuple
+from naiad.language.constants import Tuple, as_tuple
 from naiad.language.context import Builtin
 from naiad.language.errors import RuleError
 from naiad.language.tensors import emit, method, tensor
@@ -20,7 +20,7 @@ def listed(values: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def _shape(sizes: Any) -> Shape:
-    return dtypes.check_shape(sizes if isinstance(sizes, tuple) else (sizes,))
+    return dtypes.check_shape(as_tuple(sizes))
 
 
 @Builtin
@@ -110,7 +110,7 @@ def item(input: Any) -> tensor:
 def expand_dims(input: Any, axis: Any) -> tensor:
     """Insert axes of size 1. `axis`, one or several, counts in the result."""
     source = rules.to_tensor(input)
-    given = axis if isinstance(axis, tuple) else (axis,)
+    given = as_tuple(axis)
     rank = len(source.shape) + len(given)
     axes = [rules.require_axis(each, rank) for each in given]
     if len(set(axes)) < len(axes):

@@ -10,7 +10,7 @@ from typing import Any
 
 from naiad.ir import Shape, ops
 from naiad.language import dtypes, rules, shapes
-from naiad.language.constants import Tuple
+from naiad.language.constants import Tuple, as_tuple
 from naiad.language.context import current
 from naiad.language.errors import RuleError
 from naiad.language.tensors import emit, tensor
@@ -24,7 +24,7 @@ def require_base(base: Any) -> tensor:
 
 def scalars(values: Any, rank: int, dtype: dtypes.dtype, role: str) -> Tuple:
     """One integer scalar of `dtype` for each axis."""
-    given = values if isinstance(values, tuple) else (values,)
+    given = as_tuple(values)
     if len(given) != rank:
         raise RuleError(f"{role} must have an entry for each of {rank} axes, got {len(given)}")
     for each in given:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Literal
 
 from naiad.ir.core import Op, Region, Value, op
 from naiad.ir.ops.elementwise import Binary, BinaryKind
 from naiad.ir.ops.shapes import replace_axis
-from naiad.ir.types import Type, i1, i32
+from naiad.ir.types import Number, Type, i1, i32
 
 Precision = Literal["ieee", "tf32", "tf32x3", "bf16x3", "bf16x6"]
 
@@ -36,6 +37,19 @@ class Combining(Op):
             ):
                 return only.kind
         return None
+
+    @property
+    def neutral(self) -> float | None:
+        """A number by which the combiner changes no other, where one is certain."""
+        element, kind = self.sources[0].element, self.simple_kind
+        # Arithmetic on 8-bit floats saturates their infinities.
+        if not kind or not isinstance(element, Number) or (element.is_float and element.bits == 8):
+            return None
+        if element.is_float:
+            floats = {"add": -0.0, "mul": 1.0, "min_nan": math.inf, "max_nan": -math.inf}
+            return {**floats, "min": math.nan, "max": math.nan}.get(kind)
+        limits = {"min": element.highest, "max": element.lowest, "and": element.wrap(-1)}
+        return {**limits, "add": 0, "or": 0, "xor": 0, "mul": 1}.get(kind)
 
 
 @op("reduce")

@@ -11,7 +11,7 @@ import dataclasses
 import math
 from collections.abc import Sequence
 
-from naiad.ir import Builder, Function, Number, Op, Region, Shape, Type, Value, new_region, ops
+from naiad.ir import Builder, Function, Op, Region, Shape, Type, Value, new_region, ops
 from naiad.ir.idioms import (
     against,
     along,
@@ -144,21 +144,9 @@ def _reshape(b: Builder, op: ops.Reshape, old: Shape) -> Value | None:
     return b.reshape(b.emit(ops.Gather(flat, indices, 0)), op.shape)
 
 
-def _neutral(kind: ops.BinaryKind | None, element: object) -> float | None:
-    """A number that changes no result of `kind`, where one is certain."""
-    if not isinstance(element, Number) or (element.is_float and element.bits == 8):
-        return None
-    if element.is_float:
-        floats = {"add": -0.0, "mul": 1, "min_nan": math.inf, "max_nan": -math.inf}
-        return math.nan if kind in ("min", "max") else floats.get(kind or "")
-    extremes = {"min": element.highest, "max": element.lowest}
-    return {"add": 0, "or": 0, "xor": 0, "mul": 1, "and": -1, **extremes}.get(kind or "")
-
-
 def _combining(b: Builder, op: ops.Combining, shape: Shape) -> Outcome:
     """Without a neutral element, each value is paired with whether it counts."""
-    neutral = _neutral(op.simple_kind, op.sources[0].element)
-    if neutral is not None:
+    if (neutral := op.neutral) is not None:
         op.sources = (_filled(b, op.sources[0], shape, op.axis, neutral),)
         return None
     count, inner = len(op.sources), op.combiner
