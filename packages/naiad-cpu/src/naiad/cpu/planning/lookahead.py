@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # Shorter rows are over before a fetch could help, and longer ones would evict the current row.
 _ROW_BYTES = range(512, (128 << 10) + 1)
+# How many instructions a pass could do while one vector is fetched.
+_FETCH_COST = 8
 
 
 def choose_prefetches(function: Function, plan: Plan) -> dict[Op, list[ops.Access]]:
@@ -40,7 +42,7 @@ def choose_prefetches(function: Function, plan: Plan) -> dict[Op, list[ops.Acces
             # A later access to the same argument is most likely to the same row.
             seen.add(stream)
             if tile.element.bytes * tile.size in _ROW_BYTES:
-                host = _idlest_pass(access, passes[tile.size])
+                host = _idlest_pass(access, passes[tile.size], chosen)
         if host:
             chosen[host].append(access)
     return dict(chosen)
@@ -81,11 +83,18 @@ def _next_products(every_op: list[Op], plan: Plan) -> dict[Op, Op]:
     return following
 
 
-def _idlest_pass(access: ops.Access, costs: dict[Op, int]) -> Op | None:
+def _idlest_pass(
+    access: ops.Access, costs: dict[Op, int], chosen: dict[Op, list[ops.Access]]
+) -> Op | None:
+    """Only a costly pass has the time to fetch several rows, so cheap ones take one each."""
     if _only_stores(costs):
         return None
+
+    def time_for_each(op: Op) -> float:
+        return (costs[op] + _FETCH_COST) / (len(chosen.get(op, ())) + 1)
+
     others = list(costs)[1:] if type(access) is ops.Load else list(costs)[:-1]
-    return max(others, key=costs.__getitem__, default=None)
+    return max(others, key=time_for_each, default=None)
 
 
 def _is_one_box(access: ops.Access, plan: Plan) -> bool:
