@@ -45,9 +45,9 @@ def cases() -> Iterator[Case]:
 
 
 def _rows(name: str) -> Iterator[Callable[[], object]]:
-    (text, exact), both = _ROW_WORK[name], torch.randn(2, _ELEMENTS)
+    (text, exact), both = _ROW_WORK[name], (torch.randn(_ELEMENTS), torch.empty(_ELEMENTS))
     for width in _WIDTHS:
-        x, out = both.view(2, -1, width)
+        x, out = (flat.view(-1, width) for flat in both)
         launch = partial(naiad.jit_source(_ROWS.format(text))[(len(x) // 32,)], x, out, width)
         out.zero_()
         launch()
