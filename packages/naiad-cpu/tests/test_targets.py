@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import subprocess
 import sys
 
@@ -40,9 +41,9 @@ def softmax(x, out, n, BLOCK: tl.constexpr):
     tl.store(out + i, e / tl.sum(e), live)
 
 
-def product_of(operand, result):
+def product_of(operand, result, columns=128):
     signature = {"a": f"*{operand}", "b": f"*{operand}", "c": f"*{result}"}
-    return ASTSource(product, signature, {"M": 32, "N": 128, "K": 32})
+    return ASTSource(product, signature, {"M": 32, "N": columns, "K": 32})
 
 
 def softmax_of(element, block):
@@ -70,10 +71,11 @@ def compiled(source, processor):
         ("cortex-a72", "fp16", "fp32", "fmla", ".4s"),
     ],
 )
+@pytest.mark.parametrize("columns", [128, 44])
 def test_the_micro_kernel_fills_the_registers_without_spilling(
-    processor, operand, result, instruction, register
+    processor, operand, result, instruction, register, columns
 ):
-    assembly = compiled(product_of(operand, result), processor).asm["asm"]
+    assembly = compiled(product_of(operand, result, columns), processor).asm["asm"]
     busiest = max(assembly.split("\n.LBB"), key=lambda block: block.count(instruction))
     loop = busiest[: busiest.rindex(instruction)].splitlines()
     products = [line for line in loop if instruction in line and register in line]
@@ -173,3 +175,14 @@ def test_threads_are_those_of_pytorch_where_it_is_loaded(tmp_path, beside, expec
     environment = {**os.environ, "OMP_NUM_THREADS": "4", "MKL_DYNAMIC": "false"}
     output = subprocess.check_output([sys.executable, script, beside], env=environment, text=True)
     assert output.strip() == expected
+
+
+@pytest.mark.parametrize("width", [24, 40, 48, 96, 112])
+def test_a_sum_down_the_rows_stays_in_vectors_at_any_width(width):
+    @naiad.jit
+    def column_sums(x, out, WIDTH: tl.constexpr):
+        columns = tl.arange(0, WIDTH)
+        tl.store(out + columns, tl.sum(tl.load(x + tl.arange(0, 32)[:, None] * WIDTH + columns), 0))
+
+    source = ASTSource(column_sums, {"x": "*fp32", "out": "*fp32"}, {"WIDTH": width})
+    assert not re.search("vinsertps|vaddss", compiled(source, "znver4").asm["asm"])

@@ -61,11 +61,9 @@ def register_lanes(features: Features, sums: Number) -> int:
     return features.vector_bits // max(sums.bits, 32)
 
 
-def choose_operand(
-    features: Features, a: Number, b: Number, sums: Number, depth: int, width: int
-) -> Number:
-    """The type in which to multiply. Grouped instructions need whole groups and whole registers."""
-    if depth % 2 or width % register_lanes(features, sums):
+def choose_operand(features: Features, a: Number, b: Number, sums: Number, depth: int) -> Number:
+    """The type in which to multiply. Grouped instructions need whole groups."""
+    if depth % 2:
         return sums
     if a is b is bf16 and sums.bits == 32 and "avx512bf16" in features:
         return bf16
@@ -79,12 +77,18 @@ def choose_operand(
     return i16 if pairs in features else sums
 
 
-def panel_width(features: Features, sums: Number, width: int) -> int:
-    """How many columns of sums stay in registers together."""
+def panel_width(features: Features, sums: Number, width: int, group: int) -> int:
+    """How many columns of sums stay in registers together.
+
+    They fill their registers, since LLVM spills a block that mixes sizes. Only a plain product
+    that is narrower than one register takes a smaller one.
+    """
     most, lanes = 4 if features.vector_registers >= 32 else 2, register_lanes(features, sums)
+    if width < lanes and group == 1:
+        return width
     # Panels of equal width, since a narrow last one would starve the multipliers.
     panels = -(-width // (most * lanes))
-    return min(-(-width // (panels * lanes)) * lanes, width)
+    return -(-width // (panels * lanes)) * lanes
 
 
 def block_height(features: Features, sums: Number, panel: int) -> int:
@@ -92,3 +96,8 @@ def block_height(features: Features, sums: Number, panel: int) -> int:
     across = -(-panel // register_lanes(features, sums))
     # Each row also needs a general register for its address.
     return min((features.vector_registers - across - 2) // across, 8)
+
+
+def steps_in_trip(features: Features, sums: Number) -> int:
+    """Enough to hide a loop's counting and prefetching. With more, integer products would spill."""
+    return 4 if features.vector_registers < 32 and sums.is_float else 2

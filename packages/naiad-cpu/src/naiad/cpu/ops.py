@@ -11,12 +11,14 @@ class Pack(Op):
 
     The columns are cut into panels of `width`. A panel holds its rows one after the other, with
     every `group` rows interleaved. A spare row after each panel keeps them from competing for the
-    same cache sets. It is undefined, like the unused end of the last panel.
+    same cache sets. It is undefined, like the unused end of the last panel, except that zeros
+    complete the last register of `lanes` columns.
     """
 
     source: Value
     width: int
     group: int
+    lanes: int
 
     def infer(self) -> Type:
         *batch, rows, columns = self.source.shape

@@ -10,7 +10,7 @@ from typing import Any
 
 from naiad.cpu import abi
 from naiad.cpu.lowering.arena import Arena
-from naiad.cpu.lowering.buffers import ZERO, Buffer, Index, Stretch, advance, dense_strides
+from naiad.cpu.lowering.buffers import Buffer, Index, Stretch, advance, dense_strides
 from naiad.cpu.planning import Plan
 from naiad.cpu.reports import describe_site
 from naiad.ir import Op, Region, Shape, Type, Value
@@ -139,12 +139,23 @@ class Context:
         """Where the rows of `op` stop, if they stop early."""
         return self.row_lengths[self.plan.stops[op]] if op in self.plan.stops else None
 
-    def cut(self, size: int, widest: int) -> tuple[int, int]:
-        """The lanes of a loop's steps, and how many elements are left over for a last one."""
-        lanes = min(size, widest)
-        while size % lanes and lanes > self.register_lanes:
-            lanes //= 2
-        return (lanes, 0) if size % lanes == 0 else (widest, size % widest)
+    def cut(self, size: int, widest: int) -> list[range]:
+        """Cover a row with a few loops. Each is given by its start, its end and its lanes.
+
+        A step takes a power of two of lanes, or less than one register. LLVM breaks any other
+        vector into scalars wherever it passes from one block to the next.
+        """
+        narrowest = min(widest, self.register_lanes)
+        whole = size - size % narrowest
+        lanes = math.gcd(whole, widest)
+        # Wide steps hide latency, but each further loop is another copy of the body.
+        wide = whole - whole % widest if lanes * 2 < widest else 0
+        parts = (
+            range(0, wide, widest),
+            range(wide, whole, lanes),
+            range(whole, size, size - whole or 1),
+        )
+        return [part for part in parts if part]
 
     def nest(
         self, shape: Shape, axes: Sequence[int], index: Index, body: Callable[[Index], None]
@@ -164,15 +175,17 @@ class Context:
         row: Index,
         axis: int,
         size: int,
-        lanes: int,
-        stop: Reg,
+        part: range,
+        row_length: Reg | None,
         body: Callable[[Index, list[Reg]], Values | None],
         inits: Values = (),
     ) -> list[Reg]:
-        """Call `body` for the vectors of a row of `size` up to `stop`, which is positive."""
-        e = self.e
-        if lanes in (1, size) or self.ragged_until.get(size, -1) < self.now:
-            return e.loop(0, stop, lanes, lambda at, c: body(row.vector(axis, at, lanes), c), inits)
+        """Call `body` for the vectors in a part of a row of `size`. Only a whole row stops early."""
+        e, lanes, stop = self.e, part.step, row_length or const(part.stop)
+        if lanes == 1 or len(part) == 1 or self.ragged_until.get(size, -1) < self.now:
+            return e.loop(
+                part.start, stop, lanes, lambda at, c: body(row.vector(axis, at, lanes), c), inits
+            )
 
         # Each ragged tile then chooses its memory once for a stretch, not at every step.
         def one_stretch(outer: list[Reg]) -> tuple[Reg, Values]:
@@ -190,7 +203,7 @@ class Context:
             reached = e.repeat(outer, step)
             return e.compare("slt", reached[0], stop), reached
 
-        return e.repeat([ZERO, *inits], one_stretch)[1:]
+        return e.repeat([const(part.start), *inits], one_stretch)[1:]
 
     def sweep(
         self,
@@ -208,13 +221,10 @@ class Context:
         if not axes:
             return body(corner)
         axis, size = axes[-1], shape[axes[-1]]
-        lanes, left_over = self.cut(size, widest)
 
         def row(index: Index) -> None:
-            stop = row_length or const(size - left_over)
-            self.steps(index, axis, size, lanes, stop, lambda at, _: body(at))
-            if left_over:
-                body(index.vector(axis, const(size - left_over), left_over))
+            for part in self.cut(size, widest):
+                self.steps(index, axis, size, part, row_length, lambda at, _: body(at))
 
         return self.nest(shape, axes[:-1], corner, row)
 

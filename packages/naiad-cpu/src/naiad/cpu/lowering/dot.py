@@ -18,7 +18,7 @@ from naiad.cpu.lowering.formulas import Reader
 from naiad.cpu.lowering.prefetch import Prefetcher
 from naiad.cpu.ops import Pack, PackedDot
 from naiad.ir import Number
-from naiad.llvm.emitter import Reg, Values, const
+from naiad.llvm.emitter import Emitter, Reg, Values, const
 from naiad.llvm.expressions import Expr
 
 
@@ -29,6 +29,12 @@ def _each_panel(cx: Context, columns: int, width: int, body: Callable[[Reg, int]
         body(const(columns // width), columns % width)
 
 
+def _fill_registers(e: Emitter, vector: Reg, lanes: int) -> Reg:
+    """Append zeros up to a multiple of `lanes`."""
+    picks = [min(lane, vector.lanes) for lane in range(-(-vector.lanes // lanes) * lanes)]
+    return e.shuffle(vector, const(0, vector.scalar, vector.lanes), picks)
+
+
 @lower.register
 def _pack(op: Pack, cx: Context) -> None:
     e, shape, target = cx.e, op.source.shape, cx.allocate(op.result)
@@ -37,15 +43,20 @@ def _pack(op: Pack, cx: Context) -> None:
     def group_of_rows(at: Index) -> None:
         *batch, group, _ = at.at
 
-        def piece(panel: Reg, lanes: int) -> None:
-            reader, column = Reader(cx), e.binary("mul", panel, op.width)
+        def piece(panel: Reg, lanes: int, start: Reg, _: Values) -> None:
+            reader, column = Reader(cx), e.binary("add", e.binary("mul", panel, op.width), start)
             first = e.binary("mul", group, op.group)
             places = [at.moved(rank - 2, e.binary("add", first, k)) for k in range(op.group)]
             rows = [reader.vector(op.source, p.vector(rank - 1, column, lanes)) for p in places]
-            row = interleave(e, rows)
-            target.write(e, Index((*batch, panel, group, ZERO)).vector(rank, ZERO, row.lanes), row)
+            row = interleave(e, [_fill_registers(e, row, op.lanes) for row in rows])
+            corner = Index((*batch, panel, group, ZERO))
+            target.write(e, corner.vector(rank, e.binary("mul", start, op.group), row.lanes), row)
 
-        _each_panel(cx, shape[-1], op.width, piece)
+        def pieces(panel: Reg, width: int) -> None:
+            for part in cx.cut(width, cx.granule):
+                e.loop(part.start, part.stop, part.step, partial(piece, panel, part.step))
+
+        _each_panel(cx, shape[-1], op.width, pieces)
 
     cx.work += op.source.type.size
     groups = (*shape[:-2], shape[-2] // op.group, 1)
@@ -72,9 +83,10 @@ class _Product:
         # One lane holds a whole group of operands.
         self.lane_type = stored_type(sums) if self.instruction.group == 1 else "i32"
         self.lane_bytes = operand.bytes * self.instruction.group
-        self.register_lanes = microkernels.register_lanes(cx.features, sums)
         self.width = op.panels.shape[-1] // self.instruction.group
+        self.lanes = min(self.width, microkernels.register_lanes(cx.features, sums))
         self.height = microkernels.block_height(cx.features, sums, self.width)
+        self.steps_in_trip = microkernels.steps_in_trip(cx.features, sums)
         self.prefetcher = Prefetcher(cx, op)
 
     def matrix(self, corner: Index) -> None:
@@ -98,27 +110,20 @@ class _Product:
         e, op, group = self.e, self.op, self.instruction.group
         row_axis, column_axis = len(top.at) - 2, len(top.at) - 1
         rows = [top.moved(row_axis, e.binary("add", top.at[row_axis], i)) for i in range(height)]
-        starts = range(0, width, self.register_lanes)
-        registers = [(start, min(self.register_lanes, width - start)) for start in starts]
-        left = e.binary("mul", panel, self.width)
+        starts, left = range(0, width, self.lanes), e.binary("mul", panel, self.width)
         places = [
-            row.vector(column_axis, e.binary("add", left, start), lanes)
+            row.vector(column_axis, e.binary("add", left, start), min(self.lanes, width - start))
             for row in rows
-            for start, lanes in registers
+            for start in starts
         ]
-        # A trip does enough products to hide its counting and prefetching.
-        unroll = math.gcd(op.a.shape[-1] // group, 64 // self.cx.features.vector_registers)
+        unroll = math.gcd(op.a.shape[-1] // group, self.steps_in_trip)
         a_rows = [self.a.address(e, row) for row in rows]
         b_panel = self.panels.address(e, Index((*top.at[:-2], panel, ZERO, ZERO)))
 
         def step(k: Reg, sums: list[Reg]) -> list[Reg]:
             b_row = advance(e, b_panel, e.binary("mul", k, self.width * self.lane_bytes))
-            b = [
-                self.panels.load(
-                    e, advance(e, b_row, start * self.lane_bytes), lanes, self.lane_type
-                )
-                for start, lanes in registers
-            ]
+            pointers = [advance(e, b_row, start * self.lane_bytes) for start in starts]
+            b = [self.panels.load(e, pointer, self.lanes, self.lane_type) for pointer in pointers]
             offset = e.binary("mul", k, self.lane_bytes)
             updated: list[Reg] = []
             for a_row in a_rows:
@@ -137,10 +142,10 @@ class _Product:
         trips = op.a.shape[-1] // group // unroll
         fetch = self.prefetch(top.at[row_axis], panel, trips)
         reader = Reader(self.cx)
-        inits = [reader.vector(op.acc, place) for place in places]
+        inits = [_fill_registers(e, reader.vector(op.acc, place), self.lanes) for place in places]
         totals = e.loop(0, trips, 1, trip, inits)
         for place, total in zip(places, totals, strict=True):
-            self.target.write(e, place, total)
+            self.target.write(e, place, e.shuffle(total, None, range(place.lanes)))
 
 
 @lower.register

@@ -53,16 +53,19 @@ class _Reduction:
         for target, total in zip(self.targets, totals, strict=False):
             target.write(self.e, index.through(remaining), total)
 
-    def accumulate(
-        self, index: Index, lanes: int, row_length: Reg | None = None
-    ) -> tuple[list[Reg], Reg]:
-        """Combine vectors along the axis. Also gives the last one read of the first source."""
+    def accumulate(self, index: Index, part: range | None = None) -> tuple[list[Reg], Reg]:
+        """Combine the vectors of a part of a row, or those of all rows at `index`.
+
+        Also gives the last one read of the first source.
+        """
         op, e, identity = self.op, self.e, _identity(self.op)
+        start, lanes = (part.start, part.step) if part else (0, index.lanes)
 
         def step(at: Index, carried: list[Reg]) -> Values:
-            values, first = self.read(at), e.compare("eq", at.at[op.axis], 0)
+            values, first = self.read(at), e.compare("eq", at.at[op.axis], start)
             if identity is not None and first.known is None:
-                return [*self.cx.apply(op.combiner, [carried[0], *values]), values[0]]
+                # x86 tests the first operand of `max` for NaN, which need not wait if it is the new one.
+                return [*self.cx.apply(op.combiner, [*values, carried[0]]), values[0]]
             return [*combine_unless_first(self.cx, op, first, carried[:-1], values), values[0]]
 
         inits = blank(op, lanes)
@@ -70,8 +73,9 @@ class _Reduction:
             assert isinstance(op.sources[0].element, Number)
             inits = [constant(identity, op.sources[0].element, lanes)]
         size, inits = self.shape[op.axis], [*inits, inits[0]]
-        if row_length:
-            *totals, last = self.cx.steps(index, op.axis, size, lanes, row_length, step, inits)
+        if part:
+            length = self.cx.row_length(op)
+            *totals, last = self.cx.steps(index, op.axis, size, part, length, step, inits)
         else:
             *totals, last = e.loop(0, size, 1, lambda k, c: step(index.moved(op.axis, k), c), inits)
         return totals, last
@@ -97,14 +101,13 @@ class _Reduction:
 
     def fold_row(self, index: Index) -> tuple[Values, Reg]:
         """Combine a row into one vector of each source. Also gives the last one read."""
-        cx, op, size = self.cx, self.op, self.shape[self.op.axis]
-        length = cx.row_length(op)
-        lanes, left_over = cx.cut(size, self.widest)
-        vectors, last = self.accumulate(index, lanes, length or const(size - left_over))
-        if left_over:
-            rest = self.read(index.vector(op.axis, const(size - left_over), left_over))
-            picks = [lane if lane < left_over else None for lane in range(lanes)]
-            vectors = self.merge(vectors, rest, picks)
+        first, *others = self.cx.cut(self.shape[self.op.axis], self.widest)
+        vectors, last = self.accumulate(index, first)
+        for part in others:
+            picks = [lane if lane < part.step else None for lane in range(self.cx.register_lanes)]
+            vectors = self.merge(
+                self.narrow(vectors, len(picks)), self.accumulate(index, part)[0], picks
+            )
         return vectors, last
 
     def along_row(self, index: Index) -> None:
@@ -152,7 +155,7 @@ class _Reduction:
         return e.select(e.compare("eq", skipped, 0), total, with_tail)
 
     def across_rows(self, index: Index) -> None:
-        self.finish(index, self.accumulate(index, index.lanes)[0])
+        self.finish(index, self.accumulate(index)[0])
 
 
 @lower.register

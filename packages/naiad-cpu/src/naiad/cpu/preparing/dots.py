@@ -22,16 +22,15 @@ def _pack(dot: ops.Dot, b: Builder, features: Features) -> Value:
     sums = result if result.bits >= 32 else f32 if result.is_float else i32
     sums = f64 if dot.wide_sums and result.is_float else sums
     depth, columns = dot.b.shape[-2:]
-    operand = microkernels.choose_operand(features, left, right, sums, depth, columns)
+    operand = microkernels.choose_operand(features, left, right, sums, depth)
     if operand is sums and left.bits == right.bits < sums.bits:
-        grouped = microkernels.choose_operand(features, left, right, sums, 64, 64) is not sums
-        reason = (
-            "needs an even K and whole registers of N" if grouped else "is not on this processor"
-        )
+        grouped = microkernels.choose_operand(features, left, right, sums, 64) is not sums
+        reason = "needs an even K" if grouped else "is not on this processor"
         remark(dot, f"{left} is converted to {sums}: an instruction for {left} {reason}")
-    width = microkernels.panel_width(features, sums, columns)
     group = microkernels.instruction_for(operand, sums).group
-    panels = b.emit(Pack(b.cast(dot.b, operand), width, group))
+    width = microkernels.panel_width(features, sums, columns, group)
+    lanes = min(width, microkernels.register_lanes(features, sums))
+    panels = b.emit(Pack(b.cast(dot.b, operand), width, group, lanes))
     a, acc = b.cast(dot.a, operand), b.cast(dot.acc, sums)
     if operand is i8 and left is i8:
         a, acc = _make_unsigned(b, a, panels, acc)
