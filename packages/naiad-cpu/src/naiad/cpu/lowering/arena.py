@@ -4,7 +4,7 @@ import sys
 from bisect import bisect_left
 from heapq import heappop, heappush
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 
 
 class Arena:
@@ -15,15 +15,15 @@ class Arena:
 
     def allocate(self, size: int, until: int) -> int:
         """The offset of the first gap that fits."""
-        size = -(-size // _CACHE_LINE) * _CACHE_LINE
+        size = -(-size // CACHE_LINE) * CACHE_LINE
         gap = next(k for k, (start, end) in enumerate(self._gaps) if end - start >= size)
         offset = self._take(gap, self._gaps[gap][0], size)
         heappush(self._taken, (until, offset, offset + size))
         return offset
 
-    def reserve(self, size: int = _CACHE_LINE) -> int:
+    def reserve(self, size: int = CACHE_LINE) -> int:
         """The offset of bytes that nothing else has used or will use."""
-        alignment = min(1 << (size - 1).bit_length(), _CACHE_LINE)
+        alignment = min(1 << (size - 1).bit_length(), CACHE_LINE)
         offset = -(-self.size // alignment) * alignment
         return self._take(len(self._gaps) - 1, offset, size)
 

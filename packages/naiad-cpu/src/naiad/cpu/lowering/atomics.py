@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from naiad.cpu.lowering.buffers import from_stored, stored_type, to_stored
 from naiad.cpu.lowering.context import Context
-from naiad.ir import Value, ops
+from naiad.ir import ops
 from naiad.ir.types import i1
 from naiad.llvm.arithmetic import binary
 from naiad.llvm.emitter import Emitter, Reg, Values, bits_of, type_text
@@ -14,8 +14,7 @@ _ORDERINGS = {"relaxed": "monotonic", "acquire": "acquire", "release": "release"
 
 def neighbours_at_once(cx: Context, op: ops.Access) -> int:
     """How many neighbouring elements one compare-and-swap can update for `op`."""
-    origin = cx.plan.origins[op]
-    if not isinstance(op, ops.AtomicUpdate) or (isinstance(origin, Value) and origin.shape):
+    if not isinstance(op, ops.AtomicUpdate) or cx.plan.lane_origins(op):
         return 1
     widest = 8 if cx.features.is_x86 and "cx16" not in cx.features else 16
     return widest // op.value.element.bytes

@@ -16,7 +16,7 @@ from naiad.cpu.lowering.formulas import Reader
 from naiad.cpu.lowering.guards import MeasuredBox, run_guards
 from naiad.cpu.lowering.periods import find_period, repeat_period
 from naiad.cpu.preparing.origins import UNCHECKED
-from naiad.ir import Type, Value, ops
+from naiad.ir import Type, ops
 from naiad.ir.addresses import Box, boxes, uniform_scalar
 from naiad.ir.addresses.views import long_axes
 from naiad.ir.types import i32, i64
@@ -102,8 +102,7 @@ class Copier:
         shape = tuple(size if axis in axes else 1 for axis, size in enumerate(self.shape))
         in_table = tuple(axis if axis in axes else None for axis in range(len(shape)))
         addresses = cx.scratch(Type(i64, shape))
-        origin = cx.plan.origins[op]
-        shadow = origin if isinstance(origin, Value) and origin.shape else None
+        shadow = cx.plan.lane_origins(op)
         origins = cx.scratch(Type(i32, shape)) if shadow else None
 
         def step(index: Index) -> None:

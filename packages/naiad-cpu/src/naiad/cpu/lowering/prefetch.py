@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
+from naiad.cpu.lowering.arena import CACHE_LINE
 from naiad.cpu.lowering.buffers import Index, advance
 from naiad.cpu.lowering.context import ARENA, Context
 from naiad.ir import Op, Type, Value, ops
@@ -16,7 +17,6 @@ from naiad.ir.addresses.views import long_axes
 from naiad.llvm.emitter import Reg, const
 from naiad.llvm.expressions import Expr, where
 
-_LINE = 64
 # More walks than this in one block of a product would crowd out its own loads.
 _MOST_WALKS = 2
 # The hardware's own prefetcher stops at the end of each page.
@@ -34,13 +34,13 @@ def _fetch(cx: Context, address: Expr, lines: int, level: int = _SECOND_LEVEL) -
     start = address.cast("inttoptr", "ptr").reg
     for_reading, into, data = (const(flag, "i32") for flag in (0, level, 1))
     for line in range(lines):
-        arguments = advance(cx.e, start, line * _LINE), for_reading, into, data
+        arguments = advance(cx.e, start, line * CACHE_LINE), for_reading, into, data
         cx.e.do(cx.e.call_text("llvm.prefetch.p0", "void", arguments))
 
 
 def read_ahead(cx: Context, tile: Value, index: Index) -> None:
     """Fetch beyond this read of `tile`, if it is a stream. The next program's row follows it."""
-    if tile in cx.plan.streams and (lines := index.lanes * tile.element.bytes // _LINE):
+    if tile in cx.plan.streams and (lines := index.lanes * tile.element.bytes // CACHE_LINE):
         here = Expr(cx.e, cx.buffers[tile].address(cx.e, index)).cast("ptrtoint", "i64")
         _fetch(cx, here + _STREAM_AHEAD, lines, _FIRST_LEVEL)
 
@@ -58,8 +58,10 @@ def guess_next(cx: Context, access: ops.Access, address: Expr, strides: Mapping[
         words[_RUN_STRIDE] = where(by_rows, row_stride, column_stride)
         words[_RUNS] = where(by_rows, rows, columns)
         # A run that starts inside a line ends inside one more.
-        straddles = ((address | words[_RUN_STRIDE]) & _LINE - 1).differs(0)
-        lines = where(by_rows, columns, rows) * size + (_LINE - 1) >> _LINE.bit_length() - 1
+        straddles = ((address | words[_RUN_STRIDE]) & CACHE_LINE - 1).differs(0)
+        lines = (
+            where(by_rows, columns, rows) * size + (CACHE_LINE - 1) >> CACHE_LINE.bit_length() - 1
+        )
         words[_RUN_LINES] = lines + straddles.resize(64)
     for word, value in words.items():
         cx.e.do(f"store {value.reg}, {cx.lasting_word(access, word)}")
@@ -83,7 +85,7 @@ class Prefetcher:
         for tile, (address, *_) in self.tiles:
             size = tile.element.bytes
             offset = Expr(self.cx.e, index.at[index.axis]) * size
-            _fetch(self.cx, address + offset, max(index.lanes * size // _LINE, 1))
+            _fetch(self.cx, address + offset, max(index.lanes * size // CACHE_LINE, 1))
 
     def share(self, part: Expr, parts: int, steps: int) -> Callable[[Reg], None]:
         """Give what fetches one of `parts` shares of the tiles, in a loop of `steps` steps.
@@ -106,7 +108,7 @@ class Prefetcher:
         for _, (address, run_stride, lines, runs) in self.tiles:
             count = (runs + (steps - 1)).binary("udiv", steps) * lines
             band = number.binary("udiv", lines.at_least(1))
-            first = address + band * steps * run_stride + (number - band * lines) * _LINE
+            first = address + band * steps * run_stride + (number - band * lines) * CACHE_LINE
             is_here = number.compare("ult", count)
             start, stride = where(is_here, first, start), where(is_here, run_stride, stride)
             number -= count
@@ -116,4 +118,4 @@ class Prefetcher:
 def _walks(tile: Type, steps: int) -> int:
     """How many cover a tile whose rows are aligned runs."""
     rows, columns = (tile.shape[axis] for axis in long_axes(tile.shape))
-    return -(-rows // steps) * -(-columns * tile.element.bytes // _LINE)
+    return -(-rows // steps) * -(-columns * tile.element.bytes // CACHE_LINE)

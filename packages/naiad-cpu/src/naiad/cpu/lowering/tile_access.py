@@ -13,6 +13,7 @@ import math
 from dataclasses import replace
 
 from naiad.cpu.abi import ThreadWord
+from naiad.cpu.lowering.arena import CACHE_LINE
 from naiad.cpu.lowering.bounds import are_apart, is_inside, origin_at
 from naiad.cpu.lowering.buffers import Buffer, Index, SplitBuffer, copy_bytes, to_stored
 from naiad.cpu.lowering.context import THREAD, Context
@@ -27,7 +28,6 @@ from naiad.ir.addresses.views import long_axes
 from naiad.llvm.emitter import Emitter, Reg, Values, const
 from naiad.llvm.expressions import Expr, where
 
-_LINE = 64
 _NEVER = const(0, "i1")
 
 
@@ -72,7 +72,7 @@ def store_tile(op: ops.Store, cx: Context) -> None:
 
 def _write(e: Emitter, target: Buffer, index: Index, value: Reg, streamed: Reg) -> None:
     pointer, stored = target.address(e, index), to_stored(e, value)
-    alignment = min(index.lanes * target.element.bytes, _LINE)
+    alignment = min(index.lanes * target.element.bytes, CACHE_LINE)
     bypassing = f"store {stored}, {pointer}, align {alignment}, !nontemporal !{{i32 1}}"
     e.branch(streamed, lambda: e.do(bypassing), lambda: target.write(e, index, value))
 
@@ -145,7 +145,7 @@ class _Rows:
     def bypasses_caches(self) -> Expr:
         """Whether to store whole lines without reading them first, as suits a very large result."""
         cx, size = self.cx, self.width * self.own.element.bytes
-        suits = cx.features.is_x86 and not self.outer_axes and self.width % (4 * _LINE) == 0
+        suits = cx.features.is_x86 and not self.outer_axes and self.width % (4 * CACHE_LINE) == 0
         if self.copier.loads or not suits or self.copier.op in cx.plan.in_place:
             return Expr(self.e, _NEVER)
         large = Expr(self.e, cx.word(THREAD, ThreadWord.STREAMED_BYTES)) <= size
@@ -153,7 +153,7 @@ class _Rows:
             self.direct
             & large
             & self.length.equals(self.width)
-            & (self.address & _LINE - 1).equals(0)
+            & (self.address & CACHE_LINE - 1).equals(0)
         )
 
     @property

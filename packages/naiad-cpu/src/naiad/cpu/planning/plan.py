@@ -81,6 +81,11 @@ class Plan:
     #: The loaded rows whose readers prefetch just ahead of themselves.
     streams: set[Value] = field(default_factory=set)
 
+    def lane_origins(self, access: Op) -> Value | None:
+        """The tile of each lane's origin, if they may differ."""
+        origin = self.origins[access]
+        return origin if isinstance(origin, Value) and origin.shape else None
+
     def cost_of_loop(self, op: Op, *tiles: Value) -> int:
         """Roughly the instructions for one vector in the loop of `op`, which reads `tiles`."""
         passengers = self.passengers.get(self.timeline.time[op], ())
@@ -284,8 +289,7 @@ class _Planner:
         return all(r.time < now or (r.time == now and r.in_step) for r in self.reads[carried])
 
     def visit_access(self, op: ops.Access, now: int) -> None:
-        origin = self.plan.origins[op]
-        shadow = origin if isinstance(origin, Value) and origin.shape else None
+        shadow = self.plan.lane_origins(op)
         if is_lanewise(op):
             for operand in (*op.operands, shadow):
                 # A scalar loop is no place for a costly formula.
