@@ -63,8 +63,8 @@ class Mover {
     std::memcpy(kLoads ? tile : memory, kLoads ? memory : tile, kBytes);
   }
 
-  void pad(char* tile, int64_t count) const {
-    if (kLoads) fill<T>(tile, count, static_cast<T>(access_.other));
+  void pad(Plane tile, int64_t rows, int64_t columns) const {
+    if (kLoads) fill<T>(tile, rows, columns, static_cast<T>(access_.other));
   }
 
   void move_checked(char* tile, int64_t origin, uint64_t address) {
@@ -78,7 +78,7 @@ class Mover {
   void move_lane(const Scatter& lanes, int64_t lane) {
     char* tile = access_.tile + lane * kSize;
     const int64_t address = lanes.addresses[lane];
-    if (address == kMaskedLane) return pad(tile, 1);
+    if (address == kMaskedLane) return pad({tile, 0, kSize}, 1, 1);
     move_checked(tile, lanes.origins ? lanes.origins[lane] : access_.origin, address);
   }
 
@@ -104,18 +104,13 @@ class Mover {
 
   void move_plane(Axis rows, Axis columns, Plane tile, uint64_t address, bool live) {
     const int64_t left = columns.low, right = std::min(columns.high, columns.count);
-    live = live && left < right;
-    for (int64_t row = 0; kLoads && row < rows.count; ++row) {
-      if (!live || row < rows.low || row >= rows.high) {
-        pad(tile.at(row, 0), columns.count);
-      } else if (right - left < columns.count) {
-        pad(tile.at(row, 0), left);
-        pad(tile.at(row, right), columns.count - right);
-      }
-    }
-    if (!live) return;
-
+    if (!live || left >= right) return pad(tile, rows.count, columns.count);
     const int64_t height = rows.high - rows.low, width = right - left;
+    pad(tile, rows.low, columns.count);
+    pad(tile.from(rows.low, 0), height, left);
+    pad(tile.from(rows.low, right), height, columns.count - right);
+    pad(tile.from(rows.high, 0), rows.count - rows.high, columns.count);
+
     const uint64_t corner = address + rows.low * rows.stride + left * columns.stride;
     const Plane own = tile.from(rows.low, left);
     const int64_t down = (height - 1) * rows.stride, across = (width - 1) * columns.stride;

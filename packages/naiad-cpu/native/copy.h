@@ -4,9 +4,12 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 #include <utility>
 
 namespace naiad {
+
+constexpr int64_t kShortRowBytes = 128;
 
 struct Plane {
   char* data;
@@ -68,15 +71,44 @@ struct Lanes {
   }
 };
 
-template <typename T>
-void fill(char* to, int64_t count, T value) {
-  const auto repeated = typename Lanes<T>::Vector{} + value;
-  int64_t i = 0;
-#pragma GCC unroll 4
-  for (; i + Lanes<T>::kCount <= count; i += Lanes<T>::kCount) {
-    std::memcpy(to + i * sizeof(T), &repeated, 16);
+// Covers each row of `bytes` with pieces of one constant size, of which the last may overlap the
+// one before. Short rows then need no call, no loop over single elements and no changing branch.
+template <typename T, int64_t kPiece = 64, typename Body>
+[[gnu::always_inline]] inline void each_piece(int64_t rows, int64_t bytes, Body body) {
+  if (bytes < kPiece) {
+    if constexpr (kPiece > sizeof(T)) each_piece<T, kPiece / 2>(rows, bytes, body);
+    return;
   }
-  for (; i < count; ++i) std::memcpy(to + i * sizeof(T), &value, sizeof(T));
+  const std::integral_constant<size_t, kPiece> piece;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t offset = 0; offset < bytes - kPiece; offset += kPiece) body(row, offset, piece);
+    body(row, bytes - kPiece, piece);
+  }
+}
+
+// The rows of `to` are contiguous.
+template <typename T>
+void fill(Plane to, int64_t rows, int64_t columns, T value) {
+  const auto repeated = typename Lanes<T>::Vector{} + value;
+  each_piece<T>(rows, columns * sizeof(T), [=](int64_t row, int64_t offset, auto piece) {
+    constexpr size_t kPiece = decltype(piece)::value, kStep = std::min(kPiece, sizeof repeated);
+#pragma GCC unroll 4
+    for (size_t i = 0; i < kPiece; i += kStep) {
+      std::memcpy(to.at(row, 0) + offset + i, &repeated, kStep);
+    }
+  });
+}
+
+// The rows of both are contiguous. The C library's wider moves pay only for long ones.
+template <typename T>
+void copy_rows(Plane to, Plane from, int64_t rows, int64_t bytes) {
+  if (bytes > kShortRowBytes) {
+    for (int64_t row = 0; row < rows; ++row) std::memcpy(to.at(row, 0), from.at(row, 0), bytes);
+    return;
+  }
+  each_piece<T>(rows, bytes, [=](int64_t row, int64_t offset, auto piece) {
+    std::memcpy(to.at(row, 0) + offset, from.at(row, 0) + offset, piece);
+  });
 }
 
 // It goes down a few columns at a time, so that a line of either side is used up before it is lost.
@@ -147,14 +179,12 @@ template <typename T>
 void copy_plane(Plane to, Plane from, int64_t rows, int64_t columns) {
   constexpr int64_t kSize = sizeof(T);
   if (to.column_stride == kSize && from.column_stride == kSize) {
-    for (int64_t row = 0; row < rows; ++row) {
-      std::memcpy(to.at(row, 0), from.at(row, 0), columns * kSize);
-    }
+    copy_rows<T>(to, from, rows, columns * kSize);
   } else if (to.column_stride == kSize && from.column_stride == 0) {
     for (int64_t row = 0; row < rows; ++row) {
       T value;
       std::memcpy(&value, from.at(row, 0), kSize);
-      fill<T>(to.at(row, 0), columns, value);
+      fill<T>(to.from(row, 0), 1, columns, value);
     }
   } else if (to.column_stride == kSize && from.row_stride == kSize) {
     copy_crosswise<T>(to, from, rows, columns);

@@ -241,3 +241,23 @@ def test_small_terms_of_a_scaled_product_survive_large_ones_that_cancel():
     c = np.empty((16, 16), np.float32)
     scaled_product[(1,)](a, b, c)
     np.testing.assert_array_equal(c, 30 * 2.0**-10)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32, np.int64])
+def test_short_rows_that_a_mask_cuts_at_any_length(dtype):
+    @naiad.jit(do_not_specialize=["low", "high"])
+    def window(x, padded, cut, low, high):
+        rows, columns = tl.arange(0, 4)[:, None], tl.arange(0, 160)
+        live = (rows >= 1) & (rows < 3) & (columns >= low) & (columns < high)
+        values = tl.load(x + rows * 160 + columns, live, other=-7)
+        tl.store(padded + rows * 160 + columns, values)
+        tl.store(cut + rows * 160 + columns, values, live)
+
+    x = np.random.default_rng(0).integers(1, 100, (4, 160)).astype(dtype)
+    for high in range(161):
+        low, padded, cut = high // 7, np.zeros_like(x), np.zeros_like(x)
+        window[(1,)](x, padded, cut, low, high)
+        live = np.zeros(x.shape, bool)
+        live[1:3, low:high] = True
+        np.testing.assert_array_equal(padded, np.where(live, x, -7))
+        np.testing.assert_array_equal(cut, np.where(live, x, 0))
