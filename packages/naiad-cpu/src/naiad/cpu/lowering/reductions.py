@@ -20,18 +20,6 @@ from naiad.llvm.emitter import Reg, Values, const, const_vector
 _SHORT_ROW = 16
 
 
-def _identity(op: ops.Reduce) -> int | float | None:
-    """The value that the combiner leaves any other unchanged by, if one is known."""
-    element, kind = op.sources[0].element, op.simple_kind
-    if not isinstance(element, Number) or kind is None or element.bits < 16:
-        return None
-    if element.is_float:
-        floats = {"add": -0.0, "mul": 1.0, "min_nan": math.inf, "max_nan": -math.inf}
-        return {**floats, "min": math.nan, "max": math.nan}.get(kind)
-    limits = {"min": element.highest, "max": element.lowest, "and": element.wrap(-1)}
-    return {**limits, "add": 0, "or": 0, "xor": 0, "mul": 1}.get(kind)
-
-
 class _Reduction:
     def __init__(self, op: ops.Reduce, cx: Context) -> None:
         self.op, self.cx, self.e = op, cx, cx.e
@@ -58,7 +46,8 @@ class _Reduction:
 
         Also gives the last one read of the first source.
         """
-        op, e, identity = self.op, self.e, _identity(self.op)
+        op, e = self.op, self.e
+        identity = op.neutral if op.sources[0].element.bits >= 16 else None
         start, lanes = (part.start, part.step) if part else (0, index.lanes)
 
         def step(at: Index, carried: list[Reg]) -> Values:
