@@ -212,7 +212,10 @@ def stop_in_second_program(x):
 
 
 def test_the_debugger_stops_in_the_kernel_and_computes_with_its_tiles(monkeypatch):
-    commands = "p tile\np tl.sum(tile + i)\nnext\np doubled.handle.data.tolist()\ncontinue\n"
+    # Python 3.13 stops a line earlier than older ones, so `next` would not do.
+    store = stop_in_second_program.fn.__code__.co_firstlineno + 7
+    commands = f"p tile\np tl.sum(tile + i)\nuntil {store}\n"
+    commands += "p doubled.handle.data.tolist()\ncontinue\n"
     output = io.StringIO()
     debugger = pdb.Pdb(stdin=io.StringIO(commands), stdout=output, nosigint=True, readrc=False)
     monkeypatch.setattr(sys, "breakpointhook", lambda: debugger.set_trace(sys._getframe(1)))
