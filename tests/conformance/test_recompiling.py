@@ -70,6 +70,62 @@ def test_a_rebound_closure_variable_recompiles():
     same(out, [3, 4])
 
 
+@pytest.mark.parametrize("asking", ["setting()", "SOURCE.read()"])
+def test_what_python_reads_for_a_kernel_is_asked_anew_by_each_process(
+    tmp_path, monkeypatch, asking
+):
+    """A new import stands for a new process."""
+    text = f"""
+        import os
+
+        @naiad.constexpr_function
+        def setting():
+            return int(os.getenv("SETTING"))
+
+        class Source:
+            def __repr__(self):
+                return "Source()"
+
+            @naiad.constexpr_function
+            def read(self):
+                return int(os.getenv("SETTING"))
+
+        @naiad.jit
+        def put(out, same, SOURCE: tl.constexpr):
+            tl.static_assert({asking} > 0, "too small")
+            tl.store(out, {asking})
+        """
+    out, hits = filled(1, 0, torch.int32), []
+
+    def launch(value):
+        monkeypatch.setenv("SETTING", str(value))
+        module = import_text(tmp_path, text)
+        module.put[(1,)](out, out, module.Source())
+
+    with knobs.compilation.scope():
+        knobs.compilation.listener = lambda cache_hit, **_: hits.append(cache_hit)
+        for value in 3, 4, 3:
+            launch(value)
+            same(out, [value])
+    assert hits == [False, False, True]
+    with pytest.raises(naiad.CompilationError, match="too small"):
+        launch(0)
+
+
+def test_a_plain_kernel_in_the_cache_needs_no_frontend(tmp_path, capsys):
+    text = """
+        STEP = tl.constexpr((2, tl.int32))
+
+        @naiad.jit
+        def put(out):
+            tl.static_print("lowering")
+            tl.store(out, tl.extra.libdevice.abs(tl.full((), STEP[0], STEP[1])))
+        """
+    for _ in range(2):
+        import_text(tmp_path, text).put[(1,)](filled(1, 0, torch.int32))
+    assert capsys.readouterr().out == "lowering\n"
+
+
 def test_an_argument_of_one_behaves_as_any_other_integer():
     @naiad.jit
     def use(x, out, n):

@@ -63,6 +63,8 @@ class Dependencies(NamedTuple):
 
     key: str
     bindings: tuple[Binding, ...]
+    #: Whether lowering may run a user's Python, which can read more than any key covers.
+    runs_python: bool
 
     def are_current(self) -> bool:
         return all(read(holder, name) is value for holder, name, value in self.bindings)
@@ -177,11 +179,12 @@ class Scan:
 
     def __init__(self) -> None:
         self.bindings: dict[tuple[int, str], Binding] = {}
+        self.runs_python = False
         self._visited: dict[int, tuple[int, Any]] = {}
         self._classes: set[type] = set()
 
     def finish(self, text: str) -> Dependencies:
-        return Dependencies(_digest(text), tuple(self.bindings.values()))
+        return Dependencies(_digest(text), tuple(self.bindings.values()), self.runs_python)
 
     def bind(self, holder: Holder, name: str) -> Any:
         value = read(holder, name)
@@ -275,6 +278,7 @@ class Scan:
         if dataclasses.is_dataclass(value) or shows_only_address or hasattr(value, "with_parts"):
             slots = [(name, getattr(value, name, None)) for name in getattr(value, "__slots__", ())]
             return f"{self.key(type(value))}({self._members(own, own)};{self._keys(slots)})"
+        self.runs_python |= not is_own(value if callable(value) else type(value))
         # A `repr` may leave out members, and an array's rounds and skips its elements.
         plain = self._members(
             own, (n for n in own if _is_plain(n, own[n]) or type(own[n]) is FunctionType)
@@ -294,6 +298,7 @@ class Scan:
             is_its_class = isinstance(member, type) and member.__module__ == module.__name__
             return is_its_class or _is_plain(name, member)
 
+        self.runs_python = True
         names = sorted(name for name, member in vars(module).items() if counts(name, member))
         return f"module:{module.__name__}({self._members(vars(module), names)})"
 
@@ -315,6 +320,7 @@ class Scan:
 
     def _function(self, function: FunctionType) -> str:
         """A function that runs as Python. What functions of other packages reach is not followed."""
+        self.runs_python = True
         code, package = function.__code__, (function.__module__ or "").partition(".")[0]
         names = sorted(_names_in(code))
         found = [self.bind(function.__globals__, n) for n in names if n in function.__globals__]

@@ -93,6 +93,8 @@ class KernelFunction(Dependent):
         self.arg_names = [param.name for param in self.params]
         self.constexprs = [param.num for param in self.params if param.is_constexpr]
         self._dependencies: Dependencies | None = None
+        #: If it runs a user's Python: a digest of what each request lowered to in this process.
+        self.lowered_keys: dict[str, str] = {}
 
     @property
     def src(self) -> str:

@@ -55,6 +55,7 @@ def get_cache_key(src: Source, backend: BaseBackend, options: Options) -> str:
     files = [path for _, path in backend.significant_options(options).get("extern_libs", ())]
     files += [options.ir_override] if options.ir_override else []
     contents = [file_digest(path) for path in files]
+    contents.append(src.lowered_key(backend, options))
     settings = knobs.compilation
     # Such locations name a file in the cache.
     stored = (
@@ -110,7 +111,7 @@ class Build:
         entry = load_entry(self.key, self._stem) if self.reads_cache else None
         # Only the frontend finds the libraries that a kernel names itself, so no key covers them.
         if entry and _digests(called := entry.record["called_libraries"]) == called:
-            self._entry, self._was_found = entry, True
+            self._entry, self._was_found, self.src.previewed = entry, True, None
             self._times = knobs.CompileTimes(_microseconds_since(self._start), [], 0)
         return self._was_found
 
@@ -126,6 +127,8 @@ class Build:
         else:
             first = src.lower(backend, options)
             first.facts = dict(zip(first.body.arguments, src.facts(backend), strict=True))
+            # A user's Python may have answered otherwise than when the key was made.
+            self.key = get_cache_key(src, backend, options)
         metadata = {"shared": 0, **src.metadata, **vars(options), "name": src.name}
         called = () if isinstance(first, str) else _called_libraries(first)
         metadata["called_libraries"] = _digests(called)

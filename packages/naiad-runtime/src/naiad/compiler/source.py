@@ -8,11 +8,13 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
 from naiad import frontend, ir, knobs
 from naiad.backends import BaseBackend, GPUTarget, Options
+from naiad.frontend.dependencies import Scan
 from naiad.ir import Facts, Function
 from naiad.runtime.cache import digest
 from naiad.runtime.signatures import Path, argument_types, leaves, map_leaves, spell
@@ -56,10 +58,16 @@ class Source(ABC):
     stage = "ttir"
     target: GPUTarget | None = None
     metadata: Mapping[str, Any] = MappingProxyType({})
+    #: A request and the frontend's answer, if someone needed that before `compile` did.
+    previewed: tuple[str, Function | Exception] | None = None
 
     @abstractmethod
     def hash(self) -> str:
         """Covers all that `lower` reads besides its arguments."""
+
+    def lowered_key(self, backend: BaseBackend, options: Options) -> str:
+        """Covers what `hash` cannot, because only lowering finds it out."""
+        return ""
 
     @abstractmethod
     def lower(self, backend: BaseBackend, options: Options) -> Function:
@@ -119,8 +127,6 @@ class ASTSource(Source):
             given = "constexpr" if param.is_constexpr else signature.get(param.name, "constexpr")
             self.signature[param.name] = map_leaves(self._settle, given, (param.num,))
         self.name = self._choose_name()
-        #: The frontend's result, if someone needed it before `compile` did.
-        self.lowered: Function | None = None
 
     def _path(self, key: str | int | Path) -> Path:
         if not isinstance(key, str):
@@ -158,13 +164,49 @@ class ASTSource(Source):
         types = frontend.constant_key(tuple(self.signature.values()))
         return digest(self.fn.cache_key, self.name, types, constants, loose_globals)
 
+    def _runs_python(self) -> bool:
+        scan = Scan()
+        scan.key((*self.constants.values(), *self.signature.values()))
+        return scan.runs_python or self.fn.dependencies().runs_python
+
+    def _request(self, backend: BaseBackend, options: Options) -> str:
+        return digest(self.hash(), backend.target, backend.significant_options(options))
+
+    def lowered_key(self, backend: BaseBackend, options: Options) -> str:
+        """A user's Python may read files or the environment, so what it leads to is the key."""
+        if not self._runs_python():
+            return ""
+        request, known = self._request(backend, options), self.fn.lowered_keys
+        if request not in known:
+            # `lower` raises it again, where callers expect errors.
+            with suppress(Exception):
+                self.preview(backend, options)
+        return str(known.get(request, "failed"))
+
+    def preview(self, backend: BaseBackend, options: Options) -> Function:
+        """What the next `lower` will give or raise. It must not be changed."""
+        request = self._request(backend, options)
+        try:
+            function = self.lower(backend, options)
+        except Exception as error:
+            self.previewed = request, error
+            raise
+        self.previewed = request, function
+        return function
+
     def lower(self, backend: BaseBackend, options: Options) -> Function:
-        function, self.lowered = self.lowered, None
-        if function is None:
-            settings = frontend_options(backend, options)
-            function = frontend.lower(self.fn, self.signature, self.constants, {}, settings)
-            function.name = self.name
-            ir.expand_macros(function)
+        previewed, self.previewed = self.previewed, None
+        if previewed and previewed[0] == self._request(backend, options):
+            if isinstance(previewed[1], Exception):
+                raise previewed[1]
+            return previewed[1]
+        settings = frontend_options(backend, options)
+        function = frontend.lower(self.fn, self.signature, self.constants, {}, settings)
+        function.name = self.name
+        ir.expand_macros(function)
+        if self._runs_python():
+            text = ir.print_function(function, locations=True)
+            self.fn.lowered_keys[self._request(backend, options)] = digest(text)
         return function
 
     def make_ir(

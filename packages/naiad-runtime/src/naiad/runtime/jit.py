@@ -232,6 +232,7 @@ class JITFunction(KernelFunction, KernelInterface):
         state: dict[str, Any] = vars(self) | {
             "device_caches": DeviceCaches(),
             "_dependencies": None,
+            "lowered_keys": {},
         }
         state.pop("_dispatcher", None)
         state.pop("_interpreted_body", None)

@@ -115,7 +115,6 @@ def _written_arguments(src: ASTSource, backend: BaseBackend, options: Options) -
         else:
             from naiad.ir.origins import written_arguments
 
-            src.lowered = src.lower(backend, options)
-            known[key] = sorted(written_arguments(src.lowered))
+            known[key] = sorted(written_arguments(src.preview(backend, options)))
             store_entry(key, "written", known[key], {})
     return known[key]
