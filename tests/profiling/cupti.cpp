@@ -8,6 +8,7 @@
 #include <cupti_nvtx_cbid.h>
 #include <cupti_pcsampling.h>
 #include <cupti_runtime_cbid.h>
+#include <cupti_version.h>
 #include <dlfcn.h>
 #include <generated_nvtx_meta.h>
 
@@ -42,7 +43,9 @@ using Kernel = CUpti_ActivityKernel10;
 SAME_RECORD(CUpti_ActivityKernel5);
 SAME_RECORD(CUpti_ActivityKernel9);
 SAME_RECORD(CUpti_ActivityKernel10);
+#if CUPTI_API_VERSION >= 130500  // PyTorch's CUDA build holds the headers at an older release.
 SAME_RECORD(CUpti_ActivityKernel13);
+#endif
 static_assert(sizeof(ours::SampledPc) == sizeof(CUpti_PCSamplingPCData));
 static_assert(sizeof(ours::SamplingData) == sizeof(CUpti_PCSamplingData));
 static_assert(ours::kStallNameBytes == CUPTI_STALL_REASON_STRING_SIZE);
