@@ -62,6 +62,25 @@ def test_equal_texts_keep_their_own_scopes():
 
 
 @pytest.mark.cpu_only
+def test_a_string_with_a_class_whose_annotations_are_postponed():
+    text = """
+        from __future__ import annotations
+        from dataclasses import dataclass
+
+        @dataclass(frozen=True)
+        class Settings:
+            value: int = 7
+
+        SETTINGS = tl.constexpr(Settings())
+
+        def kernel(p):
+            tl.store(p, SETTINGS.value)
+    """
+    naiad.jit_source(text)[(1,)](out := torch.zeros(1))
+    assert out.item() == 7
+
+
+@pytest.mark.cpu_only
 def test_a_string_keeps_its_own_decorators():
     text = """
         @naiad.constexpr_function

@@ -6,7 +6,9 @@ import ast
 import hashlib
 import linecache
 import re
+import sys
 from collections.abc import Callable, Mapping
+from types import ModuleType
 from typing import Any
 
 import naiad.language
@@ -53,6 +55,13 @@ def define(
         if not function.decorator_list:
             name = ast.Name(_DECORATOR, ast.Load())
             function.decorator_list = [ast.copy_location(name, function)]
-    namespace = {"tl": naiad.language, **(scope or {}), "__name__": file, _DECORATOR: decorator}
-    exec(compile(module, file, "exec", dont_inherit=True), namespace)  # noqa: S102
+    running = ModuleType(file)
+    namespace = vars(running)
+    namespace |= {"tl": naiad.language, **(scope or {}), "__name__": file, _DECORATOR: decorator}
+    # A class finds the names in its postponed annotations through its module.
+    sys.modules[file] = running
+    try:
+        exec(compile(module, file, "exec", dont_inherit=True), namespace)  # noqa: S102
+    finally:
+        sys.modules.pop(file, None)
     return namespace[functions[-1].name]
