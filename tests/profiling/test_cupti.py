@@ -253,7 +253,7 @@ def test_do_bench_proton_adds_up_the_kernels_of_each_call(gpu):
 
 
 def test_the_real_library_has_every_function_that_is_used(gpu):
-    source = (Path(proton.__file__).parents[3] / "native/cupti.cpp").read_text()
+    source = (support.ROOT / "packages/naiad-profiler/native/cupti.cpp").read_text()
     names = re.findall(r'"(cupti[A-Z]\w+)"', source)
     real = ctypes.CDLL(find_in_cuda("lib/libcupti.so.13"))
     assert len(names) > 15 and [name for name in names if not hasattr(real, name)] == []
