@@ -11,6 +11,7 @@ import pytest
 
 import naiad.language as tl
 from naiad.frontend import KernelFunction, constant_key
+from naiad.frontend.dependencies import Scan
 
 MODULE = """
     import types
@@ -193,6 +194,127 @@ def test_a_constant_follows_what_its_class_defines(value, edited):
     assert key(SETTINGS) == key(SETTINGS)
     for digit in edited:
         assert key(SETTINGS.replace(digit, "9")) != key(SETTINGS), digit
+
+
+def define(text):
+    scope = {"__name__": "settings", "enum": enum, "dataclass": dataclass, "tl": tl}
+    exec(textwrap.dedent(text), scope)  # noqa: S102
+    return scope
+
+
+HIDDEN_SEVENS = {
+    "a set that leads back to its member": """
+        class Mode(enum.Enum):
+            FAST = 0
+            def steps(self): return 7 * (self in QUICK)
+        QUICK, x = {Mode.FAST}, Mode.FAST
+    """,
+    "an enum's attribute": """
+        Mode = enum.Enum("Mode", "A B")
+        x, Mode.A.other, Mode.B.other, Mode.B.steps = Mode.A, Mode.B, Mode.A, 7
+    """,
+    "a private property": """
+        class C:
+            _size = property(lambda self: 7)
+        x = C()
+    """,
+    "an inherited slot": """
+        @dataclass(slots=True)
+        class Base: size: int
+        @dataclass(slots=True)
+        class C(Base): depth: int
+        x = C(7, 1)
+    """,
+    "a slot that the repr leaves out": """
+        class C:
+            __slots__ = "size"
+            def __repr__(self): return "C"
+        x = C(); x.size = 7
+    """,
+    "an enclosed variable": """
+        def make(n):
+            return type("C", (), {"size": property(lambda _: n), "__repr__": lambda _: "C"})()
+        x = make(7)
+    """,
+    "a subclass of dict": "x = type('C', (dict,), {'size': 7})()",
+    "a subclass of list": "x = type('C', (list,), {'size': 7})()",
+    "a subclass of tuple": "x = type('C', (tuple,), {})(); x.size = 7",
+    "a subclass of dtype": "x = type('C', (tl.dtype,), {'size': 7})('fp32')",
+    "a class without a module": "exec('class C: size = 7', scope := {}); x = scope['C']()",
+}
+
+
+@pytest.mark.parametrize("text", HIDDEN_SEVENS.values(), ids=HIDDEN_SEVENS)
+def test_a_constant_counts_with(text):
+    first, again, edited = (
+        constant_key(define(t)["x"]) for t in (text, text, text.replace("7", "9"))
+    )
+    assert first == again != edited
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x = frozenset({lambda: 1})",
+        "x = type('Meta', (type,), {'size': property(lambda _: 7)})('C', (), {})",
+        "import collections; x = collections.defaultdict(lambda: 7)",
+    ],
+)
+def test_python_is_expected_wherever_it_may_hide(text):
+    scan = Scan()
+    scan.key(define(text)["x"])
+    assert scan.runs_python
+
+
+LAYOUT = """
+    SCALE, STEPS = 1, [1]
+
+    class Base:
+        DEPTH = 1
+
+    @dataclass
+    class Layout(Base):
+        rows: int
+        SIZES, NAMED = [1], {}
+
+        def area(self):
+            return self.rows * SCALE * STEPS[0]
+
+    x = Layout(1)
+"""
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "x.rows = 2",
+        "SCALE = 2",
+        "STEPS[0] = 2",
+        "Base.DEPTH = 2",
+        "Layout.DEPTH = 2",
+        "Layout.SIZES.append(2)",
+        "Layout.NAMED['a'] = 2",
+        "Layout.area = lambda self: 2",
+        "Layout.area.__code__ = (lambda self: 2).__code__",
+    ],
+)
+def test_a_change_to_a_class_that_was_keyed_before_is_noticed(change):
+    scope = define(LAYOUT)
+    before = constant_key(scope["x"])
+    exec(change, scope)  # noqa: S102
+    assert constant_key(scope["x"]) != before
+
+
+def test_a_class_is_not_scanned_at_each_launch(monkeypatch):
+    x = define(LAYOUT)["x"]
+    before = constant_key(x)
+    monkeypatch.delattr(Scan, "_function")
+    assert constant_key(x) == before
+
+
+def test_a_global_that_only_shares_the_name_of_an_attribute_does_not_matter():
+    scope = define(LAYOUT)
+    assert constant_key(scope["x"]) == constant_key(define(LAYOUT + "\n    rows = 5")["x"])
 
 
 def test_types_and_constants_survive_pickling():

@@ -8,15 +8,17 @@ by comparing identities.
 from __future__ import annotations
 
 import dataclasses
+import dis
 import gc
 import hashlib
 import struct
 import sys
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum
 from functools import cached_property, lru_cache, partial
 from types import (
+    BuiltinFunctionType,
     CellType,
     CodeType,
     FunctionType,
@@ -38,6 +40,9 @@ Holder = dict[str, Any] | CellType
 
 #: How many containers deep a member is searched for kernels, and for data. A dictionary counts as two.
 _DEEPEST_KERNEL, _DEEPEST_DATA = 4, 16
+_GLOBAL_LOADS = "LOAD_GLOBAL", "LOAD_NAME"
+_DEFAULT_REPR: object = object.__repr__
+_HEAP_TYPE = 1 << 9  # In `type.__flags__`.
 
 
 def read(holder: Holder, name: str) -> Any:
@@ -67,7 +72,12 @@ class Dependencies(NamedTuple):
     runs_python: bool
 
     def are_current(self) -> bool:
-        return all(read(holder, name) is value for holder, name, value in self.bindings)
+        for holder, name, value in self.bindings:
+            if (
+                holder.get(name, MISSING) if type(holder) is dict else read(holder, name)
+            ) is not value:
+                return False
+        return True
 
 
 class Dependent:
@@ -80,6 +90,9 @@ class Dependent:
 def is_own(value: Any) -> bool:
     """Whether naiad or Python itself defines a function, class or module."""
     module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+    if module == "builtins" and isinstance(value, type):
+        # So is a class that `exec` defines in a namespace without a name.
+        return not value.__flags__ & _HEAP_TYPE
     # Under the alias, the language's own names say that they come from `triton`.
     return (module or "").partition(".")[0] in ("naiad", "triton", "builtins", "math")
 
@@ -90,9 +103,9 @@ def _contents(value: Any) -> Iterable[Any] | None:
         return value.func, value.args, value.keywords
     if isinstance(value, slice):
         return value.start, value.stop, value.step
-    if isinstance(value, dict | MappingProxyType):
+    if isinstance(value, (dict, MappingProxyType)):
         return value.items()
-    return value if isinstance(value, tuple | list | deque) else None
+    return value if isinstance(value, (tuple, list, deque)) else None
 
 
 def _holds_kernel(value: Any, depth: int = _DEEPEST_KERNEL) -> bool:
@@ -112,8 +125,13 @@ def _is_plain(name: str, member: Any) -> bool:
     return not name.startswith("__") and (_is_data(member) or _holds_kernel(member))
 
 
+def _slots(value: Any) -> dict[str, Any]:
+    state = object.__getstate__(value) if hasattr(value, "__slots__") else None
+    return state[1] if isinstance(state, tuple) else {}
+
+
 def _function_of(member: Any) -> Any:
-    if isinstance(member, staticmethod | classmethod):
+    if isinstance(member, (staticmethod, classmethod)):
         return member.__func__
     if isinstance(member, cached_property):
         return member.func
@@ -132,13 +150,15 @@ class _Authored(NamedTuple):
     """Where the members of a class and its bases are, and a digest of its methods' own code."""
 
     methods: list[tuple[dict[str, Any], str]]
-    others: list[tuple[dict[str, Any], str]]
+    #: Its data, and the data that its methods enclose.
+    others: list[tuple[Holder, str]]
     code: str
 
 
 @lru_cache(maxsize=256)
 def _authored_in(kind: type) -> _Authored:
-    methods, others, texts = [], [], []
+    methods, texts = [], []
+    others: list[tuple[Holder, str]] = []
     for namespace in (_class_namespace(owner) for owner in kind.__mro__ if not is_own(owner)):
         for name, member in namespace.items():
             if isinstance(member, kind) or not _is_authored(name, member):
@@ -146,6 +166,8 @@ def _authored_in(kind: type) -> _Authored:
             if isinstance(function := _function_of(member), FunctionType):
                 methods.append((namespace, name))
                 texts.append(name + _code_text(function.__code__))
+                cells = zip(function.__closure__ or (), function.__code__.co_freevars, strict=True)
+                others += [(cell, n) for cell, n in cells if _is_plain(n, read(cell, n))]
             else:
                 others.append((namespace, name))
     return _Authored(methods, others, _digest("".join(texts)) if texts else "")
@@ -163,7 +185,7 @@ def _class_namespace(owner: type) -> dict[str, Any]:
 
 def _code_text(code: CodeType) -> str:
     constants = (
-        _code_text(each) if isinstance(each, CodeType) else constant_key(each)
+        _code_text(each) if isinstance(each, CodeType) else Scan().key(each)
         for each in code.co_consts
     )
     return f"{code.co_code.hex()}{code.co_names}{list(constants)}"
@@ -172,6 +194,14 @@ def _code_text(code: CodeType) -> str:
 def _names_in(code: CodeType) -> set[str]:
     nested = (_names_in(each) for each in code.co_consts if isinstance(each, CodeType))
     return set(code.co_names).union(*nested)
+
+
+@lru_cache(maxsize=1024)
+def _globals_in(code: CodeType) -> frozenset[str]:
+    """Not all of its names: `self.x` has nothing to do with a script's tensor `x`."""
+    loads = (each for each in dis.get_instructions(code) if each.opname in _GLOBAL_LOADS)
+    nested = (_globals_in(each) for each in code.co_consts if isinstance(each, CodeType))
+    return frozenset(each.argval for each in loads).union(*nested)
 
 
 class Scan:
@@ -200,6 +230,7 @@ class Scan:
                     self.bind(vars(value), name)
                 value = found
             elif isinstance(value, type) and not is_own(value) and not issubclass(value, Enum):
+                self.runs_python |= not is_own(type(value))
                 # Each class before the owner is bound too, since it may come to hide the member.
                 members = (self.bind(_class_namespace(each), name) for each in value.__mro__)
                 value = next((member for member in members if member is not MISSING), MISSING)
@@ -217,15 +248,15 @@ class Scan:
             return f"{kind.__name__}:{value!r}"
         if kind is constexpr:
             return self.key(self.bind(vars(value), "value"))
-        if isinstance(value, Builtin | base_type):
-            return f"{getattr(value, '__module__', '')}:{value!r}"
+        if isinstance(value, (Builtin, base_type)):
+            return f"{getattr(value, '__module__', '')}:{value!r}{self._additions(value)}"
         if isinstance(value, ModuleType) and is_own(value):
             return f"module:{value.__name__}"
         if isinstance(value, Enum):
             title = f"{kind.__module__}.{kind.__qualname__}.{value.name}"
-            return f"{title}={self.key(value.value)}{self._authored(kind)}"
+            return f"{title}={self.key(value.value)}{self._additions(value)}"
         if isinstance(value, tuple):
-            return f"{getattr(value, '_fields', '')}({self._keys(value)}){self._authored(kind)}"
+            return f"{getattr(value, '_fields', '')}({self._keys(value)}){self._additions(value)}"
         if id(value) in self._visited:
             return f"again:{self._visited[id(value)][0]}"
         self._visited[id(value)] = len(self._visited), value
@@ -236,6 +267,27 @@ class Scan:
 
     def _members(self, namespace: dict[str, Any], names: Iterable[str]) -> str:
         return self._keys([(name, self.bind(namespace, name)) for name in list(names)])
+
+    def _apart(self, value: Any) -> str:
+        """A key that leaves no trace in the later ones, so that their order does not matter."""
+        scan = Scan()
+        scan._visited, scan._classes = dict(self._visited), set(self._classes)
+        key = scan.key(value)
+        self.bindings |= scan.bindings
+        self.runs_python |= scan.runs_python
+        return key
+
+    def _additions(self, value: Any) -> str:
+        """What a subclass adds to a value that is keyed by its contents."""
+        if is_own(kind := type(value)):
+            return ""
+        # Libraries subclass the containers that can change, and would be followed to their ends.
+        own, follows = getattr(value, "__dict__", {}), not isinstance(value, (list, dict, set))
+        names = [n for n in own if not n.endswith("_") and (follows or _is_plain(n, own[n]))]
+        if not names or id(own) in self._visited:
+            return self._authored(kind, follows)
+        self._visited[id(own)] = len(self._visited), own
+        return f"{{{self._members(own, names)}}}{self._authored(kind, follows)}"
 
     def _authored(self, kind: type, follows: bool = True) -> str:
         """The methods and constants of a class whose instances are keyed by their contents."""
@@ -250,44 +302,47 @@ class Scan:
         title = f"{type(value).__module__}.{type(value).__qualname__}"
         if isinstance(value, Dependent):
             return value.describe(self)
+        if not isinstance(value, list) and type(plain := unwrap(value)) is not type(value):
+            return f"{title}:{self.key(plain)}"
+        # A class can hide code in more ways than are followed here.
+        self.runs_python |= not is_own(type(value))
         if isinstance(value, list):
-            return f"({self._keys(value)})"
+            return f"({self._keys(value)}){self._additions(value)}"
         if isinstance(value, dict):
-            return f"dict({self._members(value, value)})"
+            return f"dict({self._members(value, value)}){self._additions(value)}"
         if (contents := _contents(value)) is not None:
             return f"{title}({self._keys(contents)})"
         if isinstance(value, ModuleType):
             return self._module(value)
-        if isinstance(value, set | frozenset):
-            return f"set({sorted(map(constant_key, value))})"
+        if isinstance(value, (set, frozenset)):
+            return f"set({sorted(map(self._apart, value))}){self._additions(value)}"
         if isinstance(value, ConstexprFunction):
             return self.key(value.fn if is_own(value) else self.bind(vars(value), "fn"))
         if (function := _function_of(value)) is not value:
             return self.key(function)
         if isinstance(value, MethodType):
             return self._keys((value.__func__, value.__self__))
-        if isinstance(value, FunctionType | type):
+        if isinstance(value, (FunctionType, type)):
             name = f"{value.__module__}.{value.__qualname__}"
             if is_own(value):
                 return name
             return name + (self._class(value) if isinstance(value, type) else self._function(value))
-        if type(plain := unwrap(value)) is not type(value):
-            return f"{title}:{self.key(plain)}"
-        own = getattr(value, "__dict__", {})
-        shows_only_address = not any("__repr__" in vars(c) for c in type(value).__mro__[:-1])
+        own, slots = getattr(value, "__dict__", {}), _slots(value).items()
+        shows_only_address = type(value).__repr__ is _DEFAULT_REPR
         if dataclasses.is_dataclass(value) or shows_only_address or hasattr(value, "with_parts"):
-            slots = [(name, getattr(value, name, None)) for name in getattr(value, "__slots__", ())]
             return f"{self.key(type(value))}({self._members(own, own)};{self._keys(slots)})"
-        self.runs_python |= not is_own(value if callable(value) else type(value))
+        self.runs_python |= callable(value) and not is_own(value)
         # A `repr` may leave out members, and an array's rounds and skips its elements.
-        plain = self._members(
+        shown = self._members(
             own, (n for n in own if _is_plain(n, own[n]) or type(own[n]) is FunctionType)
         )
+        # A library's private slots tend to be caches.
+        shown += self._keys(slot for slot in slots if slot[0][0] != "_" and _is_plain(*slot))
         data = (
             hashlib.sha256(value.tobytes()).hexdigest() if hasattr(type(value), "tobytes") else ""
         )
         # Such a class is often a library's, whose methods reach all of that library.
-        return f"{title}:{value!r}({plain}){data}{self._authored(type(value), follows=False)}"
+        return f"{title}:{value!r}({shown}){data}{self._authored(type(value), follows=False)}"
 
     def _module(self, module: ModuleType) -> str:
         """A module that is passed around as a value, so that a kernel may read any member."""
@@ -306,7 +361,7 @@ class Scan:
         names = [
             name
             for name, member in vars(owner).items()
-            if isinstance(member, Dependent | ConstexprFunction | FunctionType | staticmethod)
+            if isinstance(_function_of(member), Dependent | ConstexprFunction | FunctionType)
             or _is_plain(name, member)
             or not name.startswith("_")
             or name in ("_fields", "_field_defaults")
@@ -323,7 +378,8 @@ class Scan:
         self.runs_python = True
         code, package = function.__code__, (function.__module__ or "").partition(".")[0]
         names = sorted(_names_in(code))
-        found = [self.bind(function.__globals__, n) for n in names if n in function.__globals__]
+        scope = function.__globals__
+        found = [self.bind(scope, name) for name in sorted(_globals_in(code)) if name in scope]
         found += map(self.bind, function.__closure__ or (), code.co_freevars)
         modules = set()
         for index, each in enumerate(found):  # It grows, by the members of each module.
@@ -352,6 +408,50 @@ class Scan:
         return title + self._keys(pair for pair in members if _is_plain(*pair))
 
 
+def _state(value: Any) -> object:
+    """What may change in an object that a scan has visited, though all its bindings stay."""
+    if isinstance(value, FunctionType):
+        return value.__code__
+    if isinstance(value, (type, dict)):
+        return len(value if isinstance(value, dict) else vars(value))
+    if isinstance(value, (Dependent, ConstexprFunction, ModuleType, BuiltinFunctionType)):
+        return None
+    return Scan().key(value) if _function_of(value) is value else None
+
+
+class _ClassKey:
+    """A class's part of a key. Checking it is far quicker than making it."""
+
+    def __init__(self, describe: Callable[..., str], *arguments: Any) -> None:
+        self._describe, self._arguments = describe, arguments
+        self._known: tuple[Dependencies, list[Any], list[object]] | None = None
+
+    def current(self) -> str:
+        if self._known:
+            found, visited, states = self._known
+            if found.are_current() and list(map(_state, visited)) == states:
+                return found.key
+        scan = Scan()
+        found = scan.finish(self._describe(scan, *self._arguments))
+        visited = [value for _, value in scan._visited.values()]
+        self._known = found, visited, list(map(_state, visited))
+        return found.key
+
+
+_class_key = lru_cache(maxsize=256)(_ClassKey)
+
+
+class _LaunchScan(Scan):
+    """Gives only a key, and remembers classes, since each launch keys its constants."""
+
+    def _authored(self, kind: type, follows: bool = True) -> str:
+        methods, others, _ = _authored_in(kind)
+        return _class_key(Scan._authored, kind, follows).current() if methods or others else ""
+
+    def _class(self, owner: type) -> str:
+        return _class_key(Scan.key, owner).current()
+
+
 def constant_key(value: Any) -> str:
     """A compile-time value's type and bits as text, which is the same in every process."""
-    return Scan().key(value)
+    return _LaunchScan().key(value)
