@@ -112,6 +112,38 @@ def test_what_python_reads_for_a_kernel_is_asked_anew_by_each_process(
         launch(0)
 
 
+CHOOSER = """
+    import os
+
+    @naiad.constexpr_function
+    def writes():
+        return os.getenv("WRITES") == "1"
+
+    @naiad.jit
+    def shift(source, target, out):
+        i = tl.arange(0, 256)
+        x = tl.load(source + i)
+        if writes():
+            tl.store(target + i, i)
+        tl.store(out + i, x)
+    """
+
+
+@pytest.mark.cpu_only
+def test_answers_that_change_in_one_process_do_not_mislead_the_next(tmp_path, monkeypatch):
+    """Which arguments are written is stored too, and decides which may overlap."""
+    x, other, out = (filled(256, 7, torch.int32) for _ in range(3))
+    monkeypatch.setenv("WRITES", "1")
+    shift = import_text(tmp_path, CHOOSER).shift
+    shift[(1,)](x, other, out)
+    monkeypatch.setenv("WRITES", "0")
+    shift[(1,)](x, x, out)
+    monkeypatch.setenv("WRITES", "1")
+    import_text(tmp_path, CHOOSER).shift[(1,)](x, x, out)
+    same(x, list(range(256)))
+    same(out, [7] * 256)
+
+
 def test_a_plain_kernel_in_the_cache_needs_no_frontend(tmp_path, capsys):
     text = """
         STEP = tl.constexpr((2, tl.int32))

@@ -107,7 +107,11 @@ def _alias_groups(
 
 def _written_arguments(src: ASTSource, backend: BaseBackend, options: Options) -> list[int]:
     """Only the frontend can tell, so the answer is cached and its work is left for `build`."""
-    key = digest("written", get_cache_key(src, backend, options))
+
+    def current_key() -> str:
+        return digest("written", get_cache_key(src, backend, options))
+
+    key = current_key()
     known: dict[str, list[int]] = src.fn.written_arguments
     if key not in known:
         if entry := load_entry(key, "written"):
@@ -115,6 +119,8 @@ def _written_arguments(src: ASTSource, backend: BaseBackend, options: Options) -
         else:
             from naiad.ir.origins import written_arguments
 
-            known[key] = sorted(written_arguments(src.preview(backend, options)))
+            written = sorted(written_arguments(src.preview(backend, options)))
+            key = current_key()  # A user's Python may have changed its answers.
+            known[key] = written
             store_entry(key, "written", known[key], {})
     return known[key]
