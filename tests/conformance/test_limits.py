@@ -47,9 +47,5 @@ def test_the_largest_tile(backend):
         "def kernel(out):\n tl.store(out, tl.load(out + tl.arange(0, 2**20)).sum())"
     )
     out = torch.ones(2**20)
-    if not backend.startswith(("cuda", "sm_", "gfx")):
-        kernel[(1,)](out)
-        assert out[0] == 2**20
-    else:
-        with pytest.raises(naiad.CompilationError, match="the limit is 2048"):
-            kernel[(1,)](out, num_warps=4)
+    kernel[(1,)](out, num_warps=16)
+    assert out[0] == 2**20

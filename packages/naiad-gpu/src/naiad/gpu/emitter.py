@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
-from naiad.llvm.emitter import Emitter, Reg, bits_of, quoted
+from naiad.llvm.emitter import Emitter, Reg, _Scope, bits_of, quoted
 
 WORD_BITS = 32
+#: These only rename registers.
+_FREE = re.compile(r" = (bitcast|extract|insert|inttoptr|getelementptr|phi)")
+
+
+def cost_of(text: str) -> int:
+    """How many of the lines of `text` become machine instructions."""
+    return text.count("\n") + 1 - len(_FREE.findall(text))
 
 
 class WordEmitter(Emitter):
@@ -18,12 +26,39 @@ class WordEmitter(Emitter):
         self.prologue: list[str] = []
         #: Whether the module calls a function that a library must define.
         self.needs_linking = False
+        #: The results of instructions that must stay where they are.
+        self.effects: list[Reg] = []
+        self._closed_values: list[Reg] = []
         self._unpacked: dict[tuple[str, ...], Reg] = {}
         self._scattered: dict[tuple[str, ...], Reg] = {}
 
     def module_text(self, header: str) -> str:
         self._scopes[0].lines[:0] = self.prologue
         return super().module_text(header)
+
+    @property
+    def lines(self) -> list[str]:
+        """The body of the function, once every branch and loop is closed."""
+        return self._scopes[0].lines
+
+    @property
+    def value_count(self) -> int:
+        return self._names
+
+    def cost(self) -> int:
+        """About how many machine instructions have been emitted."""
+        return sum(cost_of("\n".join(scope.lines)) for scope in self._scopes)
+
+    def pure_values(self) -> list[Reg]:
+        return [*self._closed_values, *self._numbered.values()]
+
+    def effect(self, scalar: str, lanes: int, text: str) -> Reg:
+        self.effects.append(result := super().effect(scalar, lanes, text))
+        return result
+
+    def _close(self) -> _Scope:
+        self._closed_values += [self._numbered[text] for text in self._scopes[-1].numbered]
+        return super()._close()
 
     def call_library(
         self, symbol: str, returns: str, arguments: Sequence[Reg], pure: bool = True

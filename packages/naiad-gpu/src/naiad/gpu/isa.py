@@ -134,6 +134,10 @@ class Isa(ABC):
     #: Whether some accesses take a `Window`, and whether a small tensor's need no proven range.
     has_windows: bool = False
     trusts_small_tensors: bool = True
+    #: A block of more instructions than this is too slow to schedule.
+    longest_block: float = math.inf
+    #: The type of a pointer to a thread's own memory.
+    private_pointer: str = "ptr"
 
     def registers_among(self, threads: int) -> int:
         """The registers of each thread, in a program of that many."""
@@ -154,6 +158,10 @@ class Isa(ABC):
 
     @abstractmethod
     def clock(self, e: WordEmitter) -> Reg: ...
+
+    @abstractmethod
+    def opaque_number(self, e: WordEmitter) -> tuple[str, str]:
+        """A type, and an instruction for a number that no compiler knows not to be negative."""
 
     def pin_schedule(self, e: WordEmitter) -> None:
         """Keep the scheduler from moving instructions across this point, where one can."""

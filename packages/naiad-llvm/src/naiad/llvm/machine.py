@@ -15,7 +15,7 @@ from typing import Literal
 
 from llvmlite import binding
 
-from naiad.llvm import guards
+from naiad.llvm import guards, slow_passes
 from naiad.llvm.errors import LLVMError
 from naiad.llvm.libraries import link_libraries
 from naiad.llvm.targets import Target, initialize
@@ -82,9 +82,15 @@ class Machine:
         return self._compile(text, "object", isolated)
 
     def _compile(self, text: str, output: Output, isolated: bool) -> bytes:
+        if self.target.features.is_gpu and slow_passes.would_be_slow(text):
+            return guards.call_in_child(self._generate_without_slow_passes, text, output)
         parses_assembly = output == "object" or not self.target.features.is_gpu
         if isolated or (parses_assembly and guards.has_inline_assembly(text)):
             return guards.call_in_child(self._generate, text, output)
+        return self._generate(text, output)
+
+    def _generate_without_slow_passes(self, text: str, output: Output) -> bytes:
+        slow_passes.switch_off(llvm_release())
         return self._generate(text, output)
 
     def _generate(self, text: str, output: Output) -> bytes:

@@ -63,6 +63,8 @@ class Amd(Isa):
     least_copy_bytes = 4
     registers = 256
     most_operand_bytes = 32 << 10
+    longest_block = 1500
+    private_pointer = "ptr addrspace(5)"
     has_line_tables = True
     emitter = PermutingEmitter
 
@@ -136,6 +138,9 @@ class Amd(Isa):
 
     def clock(self, e: WordEmitter) -> Reg:
         return e.effect("i64", 1, e.call_text("llvm.readcyclecounter", "i64", ()))
+
+    def opaque_number(self, e: WordEmitter) -> tuple[str, str]:
+        return "i32", e.call_text("llvm.amdgcn.workgroup.id.x", "i32", ())
 
     def pin_schedule(self, e: WordEmitter) -> None:
         perform(e, "sched.barrier", 0)

@@ -25,6 +25,11 @@ def index_map(op: Op) -> list[int]:
     return bases
 
 
+def slice_start(op: ops.Slice) -> int:
+    """The index in its source of a slice's first element."""
+    return apply(axis_bits(op.source.shape, op.axis), op.start)
+
+
 def to_source(value: Value) -> list[int]:
     """The map from the index of a chain of views to that of the tile at which it begins."""
     bases = bits(value.type.size - 1)

@@ -20,9 +20,10 @@ from naiad.gpu.lowering import (  # noqa: F401 (they register their rules)
     shared,
     turns,
 )
-from naiad.gpu.lowering.checks import check_schedule
+from naiad.gpu.lowering.checks import check_length, check_schedule
 from naiad.gpu.lowering.thread import Thread
 from naiad.gpu.recipes import Recipe
+from naiad.gpu.shaping import reshape
 from naiad.ir import Function, ops
 from naiad.ir.types import i1
 from naiad.llvm.emitter import Reg
@@ -56,6 +57,8 @@ def lower(function: Function, isa: Isa, line_info: bool = True) -> Kernel:
         t.tiles[argument] = {0: t.e.compare("ne", parameter, 0) if is_flag else parameter}
     t.run(function.body)
     t.e.do("ret void")
+    reshape(t)
+    check_length(t.e.cost(), function.location)
     scratch_bytes, warps = 0, program.warps + t.extra_warps
     if unit := isa.bulk_copies:
         parameters += (unit.declare_map(f"%map{k}") for k in range(len(t.recipes)))

@@ -11,11 +11,21 @@ from naiad.gpu.layouts.moves import MOVES, source_layout
 from naiad.gpu.layouts.registers import Threads
 from naiad.gpu.layouts.shuffles import plan_shuffle
 from naiad.gpu.layouts.visits import product_of
-from naiad.ir import Function, Op, Value, ops
+from naiad.ir import Function, Location, Op, Value, ops
 from naiad.ir.errors import CompilationError
 
-#: Code grows with a thread's share of a tile. Past this, the vendors' tools take many minutes.
-MAX_THREAD_ELEMENTS = 2048
+#: Past this, the vendors' tools take minutes.
+MAX_INSTRUCTIONS = 250_000
+
+
+def check_length(instructions: int, location: Location) -> None:
+    if instructions > MAX_INSTRUCTIONS:
+        raise CompilationError(
+            location,
+            f"each thread's code would have more than {MAX_INSTRUCTIONS:,} instructions",
+            help="code grows with a thread's share of each tile, and with unrolling: "
+            "loop over smaller blocks with `range`, or raise num_warps",
+        )
 
 
 def check_schedule(function: Function, isa: Isa) -> gpu.Program:
@@ -28,13 +38,6 @@ def check_schedule(function: Function, isa: Isa) -> gpu.Program:
         for result in op.results:
             if result.type.shape and not _is_placed(result, threads):
                 raise CompilationError(op.location, f"{result.type} has no valid layout")
-            if result.type.layout and result.type.size >> sum(threads) > MAX_THREAD_ELEMENTS:
-                raise CompilationError(
-                    op.location,
-                    f"each thread would hold {result.type.size >> sum(threads)} elements of this "
-                    f"tile, and the limit is {MAX_THREAD_ELEMENTS}",
-                    help="loop over smaller blocks, or raise num_warps",
-                )
         if not _agrees(op, isa, threads):
             given = ", ".join(str(value.type) for value in (*op.operands, *op.results))
             raise CompilationError(op.location, f"{op.mnemonic} cannot use the layouts of {given}")

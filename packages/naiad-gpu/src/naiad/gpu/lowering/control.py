@@ -79,7 +79,7 @@ def _for(t: Thread, op: ops.For) -> list[Tile]:
     last = e.intrinsic(f"{sign}sub.sat", stop, step)
 
     def trip(values: list[Reg]) -> tuple[Reg, Regs]:
-        if op.unroll == 1:
+        if op.unroll == 1 or t.has_many_loops:
             t.isa.keep_rolled(e)
         following = _run(t, op.body, values)
         return towards_stop(values[0], last), [e.binary("add", values[0], step), *following]

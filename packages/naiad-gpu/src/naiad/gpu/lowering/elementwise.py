@@ -7,8 +7,9 @@ from functools import partial
 
 from naiad.gpu import ops as gpu
 from naiad.gpu.layouts.linear import apply, bits, span
-from naiad.gpu.layouts.moves import index_map
+from naiad.gpu.layouts.moves import index_map, slice_start
 from naiad.gpu.layouts.registers import axis_bits
+from naiad.gpu.lowering.demand import WHOLE
 from naiad.gpu.lowering.thread import Thread, Tile, View, lowers
 from naiad.ir import Op, ops
 from naiad.llvm.arithmetic import LOWERED_OPS, lower_elementwise
@@ -89,12 +90,14 @@ def _move(t: Thread, op: ops.Broadcast | ops.Reshape | ops.Transpose | ops.Slice
     if view := t.views.get(op.source):
         t.views[result] = View(view.start, tuple(apply(view.swizzle, base) for base in to_source))
         return None
-    source, start = t.tiles[op.source], 0
-    if isinstance(op, ops.Slice):
-        start = apply(axis_bits(op.source.shape, op.axis), op.start)
-    wanted = bits(t.layout(result).registers(result.type.size) & t.demand.bits[result])
-    origins = span(apply(to_source, bit) for bit in wanted)
-    return {key: source[start | origin] for key, origin in zip(span(wanted), origins, strict=True)}
+    source, start = t.tiles[op.source], slice_start(op) if isinstance(op, ops.Slice) else 0
+    wanted, tile = t.layout(result).registers(result.type.size) & t.demand.bits[result], Tile()
+    for first, varying in t.demand.parts(result) or [WHOLE]:
+        keys, corner = bits(wanted & varying), start | apply(to_source, first)
+        origins = span(apply(to_source, bit) for bit in keys)
+        pairs = zip(span(keys), origins, strict=True)
+        tile |= {first | key: source[corner | origin] for key, origin in pairs}
+    return tile
 
 
 @lowers(ops.Concat)

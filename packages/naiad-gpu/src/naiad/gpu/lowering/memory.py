@@ -44,7 +44,7 @@ def _window(t: Thread, op: gpu.Window) -> Tile:
 
 @lowers(gpu.Load, gpu.AtomicLoad)
 def _load(t: Thread, op: gpu.Load | gpu.AtomicLoad) -> Tile:
-    e, result = t.e, Tile()
+    e, result, earlier = t.e, Tile(), len(t.e.effects)
     other = t.tiles[op.other] if isinstance(op, gpu.Load) and op.other else None
     owner = t.owns(t.layout(op.pointer)) if gpu.runs_in_owners(op) else None
     for keys, address, enabled in vectors(t, op, owner):
@@ -54,6 +54,8 @@ def _load(t: Thread, op: gpu.Load | gpu.AtomicLoad) -> Tile:
             fill = [const(0, word) for word in word_types(op.element_bytes, len(keys))]
         words = t.isa.load(e, op, address, enabled, fill)
         result.update(zip(keys, e.from_words(words, scalar_type(op.result.element)), strict=True))
+    if isinstance(op, gpu.Load) and not op.volatile and op.cache != ".cv":
+        t.plain_loads.update(reg.name for reg in e.effects[earlier:])
     return result
 
 

@@ -12,6 +12,7 @@ from naiad.gpu.layouts.linear import apply, inverse, span, union
 from naiad.gpu.layouts.registers import Layout
 from naiad.gpu.layouts.swizzles import plan_transfer, straight_bits
 from naiad.gpu.layouts.visits import all_registers, reading, writing
+from naiad.gpu.lowering.demand import WHOLE
 from naiad.gpu.lowering.memory import vectors
 from naiad.gpu.lowering.thread import Thread, Tile, View, lowers
 from naiad.ir import Element, Value
@@ -97,11 +98,16 @@ def _write(t: Thread, op: gpu.Write) -> None:
 
 @lowers(gpu.Read)
 def _read(t: Thread, op: gpu.Read) -> Tile:
-    layout = t.layout(op.result)
+    layout, view = t.layout(op.result), t.views[op.view]
     registers = all_registers(op.view, layout)
-    renamed = op.flip & union(registers)
-    tile = read(t, t.views[op.view], op.view.element, layout, registers, op.flip ^ renamed)
-    return {key ^ renamed: element for key, element in tile.items()}
+    # The layout from which a slice is at hand may give each thread all of the sliced axis.
+    tile = Tile()
+    for start, varying in t.demand.parts(op.result) or [WHOLE]:
+        kept = tuple(bit for bit in registers if bit & varying)
+        renamed = op.flip & union(kept)
+        part = read(t, view, op.view.element, layout, kept, start ^ op.flip ^ renamed)
+        tile.update((start | key ^ renamed, element) for key, element in part.items())
+    return tile
 
 
 def _indexed(t: Thread, op: gpu.Pick | gpu.Put) -> dict[int, Address]:

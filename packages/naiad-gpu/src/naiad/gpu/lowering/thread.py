@@ -11,15 +11,21 @@ from naiad.gpu import ops as gpu
 from naiad.gpu.isa import Isa, Regs
 from naiad.gpu.layouts.linear import bits, log2, span, union
 from naiad.gpu.layouts.registers import Layout, Threads
+from naiad.gpu.lowering.checks import check_length
 from naiad.gpu.lowering.demand import Demand
 from naiad.gpu.recipes import Recipe
-from naiad.ir import Function, Op, Region, Value
+from naiad.ir import Function, Op, Region, Value, ops
 from naiad.ir.errors import CompilationError
 from naiad.llvm.emitter import Reg, const
 from naiad.llvm.lines import LineTable
 
 #: A thread's part of a value. Each key is the part of an element's index that names a register.
 Tile = dict[int, Reg]
+
+#: The code is measured whenever it has gained this many values.
+_MEASURING_PERIOD = 1 << 16
+#: An assembler that unrolls loops takes quadratic time in their number.
+_MOST_UNROLLED_LOOPS = 32
 
 Rule = TypeVar("Rule", bound=Callable[["Thread", Any], Tile | Sequence[Tile] | None])
 _RULES: dict[type[Op], Callable[[Thread, Any], Tile | Sequence[Tile] | None]] = {}
@@ -62,6 +68,10 @@ class Thread:
         self.warp = self.e.binary("lshr", self.number, self.threads.lane_bits)
         if any(isinstance(op, async_ops.GroupDot | async_ops.Map) for op in function.body.walk()):
             self.warp = isa.uniform(self.e, self.warp)
+        loops = sum(type(op) is ops.For for op in function.body.walk())
+        self.has_many_loops = loops > _MOST_UNROLLED_LOOPS
+        #: The results of the instructions that only read global memory, in any order.
+        self.plain_loads: set[str] = set()
         #: The variables that hold each channel's cursor.
         self.cursors: dict[Value, list[Reg]] = {}
         #: The maps that the launch passes, and those that the kernel makes.
@@ -71,6 +81,7 @@ class Thread:
         self.rare_work: list[tuple[Reg, Callable[[], Regs]]] = []
         #: The warps of the producers, if there are roles, and whether this is their code.
         self.extra_warps, self.produces = 0, False
+        self._measured = 0
 
     def barrier(self) -> None:
         if self.extra_warps and self.isa.roles:
@@ -86,6 +97,9 @@ class Thread:
                 raise CompilationError(op.location, f"a GPU cannot run `{op.mnemonic}`")
             e.annotation = self.lines.annotation(op.location)
             outcome = rule(self, op)
+            if e.value_count > self._measured + _MEASURING_PERIOD:
+                self._measured = e.value_count
+                check_length(e.cost(), op.location)
             if isinstance(outcome, dict):
                 self.tiles[op.result] = outcome
             elif outcome:

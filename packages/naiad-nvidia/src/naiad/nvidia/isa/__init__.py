@@ -69,6 +69,10 @@ class Nvidia(Isa):
     def clock(self, e: WordEmitter) -> Reg:
         return instruction(e, "mov.u64", "%clock64", results=["i64"])[0]
 
+    def opaque_number(self, e: WordEmitter) -> tuple[str, str]:
+        """`ptxas` would remove a loop that waits for something constant."""
+        return "i64", 'call i64 asm sideeffect "mov.u64 $0, %clock64;", "=l"()'
+
     def barrier(self, e: WordEmitter) -> None:
         instruction(e, "bar.sync", "0")
 

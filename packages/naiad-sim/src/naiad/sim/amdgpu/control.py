@@ -298,7 +298,7 @@ def call(t: Translator, opcode: str, tokens: Tokens) -> Value:
         tokens.expect(",")
         constraints = tokens.take()
         return Value(type, call_assembly(t, type, text, constraints, _arguments(t, tokens)))
-    if name == "@llvm.experimental.noalias.scope.decl":
+    if name in ("@llvm.experimental.noalias.scope.decl", "@llvm.fake.use"):
         tokens.skip_brackets()
         return Value(VOID, ())
     if name.startswith('@"llvm.'):

@@ -11,6 +11,7 @@ gets its barrier outside.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
@@ -63,29 +64,35 @@ def _shared(views: Iterable[Value], writes: bool) -> frozenset[Touch]:
 class _Placer:
     def __init__(self, function: Function, threads: Threads) -> None:
         self.function, self.threads = function, threads
+        self.origins = pointer_origins(function)
         #: Of every op that all threads reach together: not of those in maps and combiners.
         self.summaries: dict[Op, _Summary] = {}
 
     def scan(self, region: Region, incoming: Iterable[Touch] = ()) -> _Summary:
         exposed: set[Touch] = set()
-        pending, is_open = set(incoming), True
-        members: list[Op] = []
+        # By kind, so that a long run of unrelated accesses is passed over in one step.
+        pending: dict[object, set[Touch]] = defaultdict(set)
+        for touch in incoming:
+            pending[self.kind(touch)].add(touch)
+        members, is_open = list[Op](), True
         for op in region.ops:
             if op not in self.summaries:
                 self.summaries[op] = self.summarise(op)
             summary = self.summaries[op]
-            if any(self.conflict(old, new) for new in summary.exposed for old in pending):
+            if any(self.meets(old, new) for new in summary.exposed for old in pending.values()):
                 members.append(barrier := ops.Barrier())
-                barrier.location = op.location
-                pending, is_open = set(), False
+                barrier.location, is_open = op.location, False
+                pending.clear()
             members.append(op)
             if is_open:
                 exposed |= summary.exposed
             if not summary.open:
-                pending, is_open = set(), False
-            pending |= summary.pending
+                is_open = False
+                pending.clear()
+            for touch in summary.pending:
+                pending[self.kind(touch)].add(touch)
         region.ops = members
-        return _Summary(frozenset(exposed), frozenset(pending), is_open)
+        return _Summary(frozenset(exposed), frozenset[Touch]().union(*pending.values()), is_open)
 
     def summarise(self, op: Op) -> _Summary:
         match op:
@@ -133,26 +140,41 @@ class _Placer:
             return _Summary(touches | _shared([op.view], writes=False), touches)
         return _Summary(touches, touches)
 
-    def conflict(self, old: Touch, new: Touch) -> bool:
+    def kind(self, touch: Touch) -> object:
+        """All that `are_related` asks of a touch."""
+        if isinstance(touch, _Shared):
+            return touch
+        return type(touch.op), touch.writes, _ordering(touch.op), self.origins_of(touch)
+
+    def origins_of(self, touch: _Global) -> Origins:
+        assert isinstance(touch.op, gpu.Spread)
+        return self.origins.get(touch.op.pointer)
+
+    def meets(self, kind: set[Touch], new: Touch) -> bool:
+        return self.are_related(next(iter(kind)), new) and any(self.race(old, new) for old in kind)
+
+    def are_related(self, old: Touch, new: Touch) -> bool:
+        """Whether their order matters, if different threads make them."""
         if isinstance(old, _Shared) or isinstance(new, _Shared):
             if not (isinstance(old, _Shared) and isinstance(new, _Shared)):
                 return False
             return (old.writes or new.writes) and old.start < new.end and new.start < old.end
+        if _are_ordered(old.op, new.op):
+            return True
+        origins = self.origins_of(old), self.origins_of(new)
+        return (old.writes or new.writes) and may_overlap(self.function, *origins)
+
+    def race(self, old: Touch, new: Touch) -> bool:
+        """Whether two related touches need a barrier."""
+        if isinstance(old, _Shared) or isinstance(new, _Shared):
+            return True
         first, second = old.op, new.op
         assert isinstance(first, gpu.Spread) and isinstance(second, gpu.Spread)
-        if type(first) is type(second) is gpu.Load or self.commute(first, second):
+        if self.commute(first, second):
             return False
         if self.only_first_thread(first) and self.only_first_thread(second):
             return False
-        if _ordering(first) in ("acquire", "acq_rel") or _ordering(second) in (
-            "release",
-            "acq_rel",
-        ):
-            return True
-        if not (old.writes or new.writes):
-            return False
-        origins = self.origins.get(first.pointer), self.origins.get(second.pointer)
-        return may_overlap(self.function, *origins) and not self.same_threads(old, new)
+        return _are_ordered(first, second) or not self.same_threads(old, new)
 
     def commute(self, first: Op, second: Op) -> bool:
         """Whether both only accumulate in the same way, so that nobody can see their order."""
@@ -205,10 +227,6 @@ class _Placer:
     # Most kernels never ask for these.
 
     @cached_property
-    def origins(self) -> dict[Value, Origins]:
-        return pointer_origins(self.function)
-
-    @cached_property
     def patterns(self) -> Patterns:
         return Patterns(self.function)
 
@@ -219,6 +237,10 @@ class _Placer:
 
 def _ordering(op: Op) -> str:
     return op.ordering if isinstance(op, ops.Atomic) else "relaxed"
+
+
+def _are_ordered(first: Op, second: Op) -> bool:
+    return _ordering(first) in ("acquire", "acq_rel") or _ordering(second) in ("release", "acq_rel")
 
 
 def _aged(touches: Iterable[Touch], *loop: Region) -> frozenset[Touch]:

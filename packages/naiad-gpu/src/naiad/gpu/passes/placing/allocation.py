@@ -47,19 +47,33 @@ def allocate(function: Function) -> None:
     for buffer, following in pairwise(buffers):
         if buffer.total_bytes <= _SMALL_BYTES:
             lives[buffer][1] = max(lives[buffer][1], lives[following][0])
-    placed: list[gpu.Allocate] = []
+    neighbours, placed = _living_together(lives), set[gpu.Allocate]()
     for buffer in sorted(buffers, key=lambda buffer: buffer.total_bytes, reverse=True):
-        (start, end), size = lives[buffer], buffer.total_bytes
+        size = buffer.total_bytes
         alignment = max(min(buffer.slot_bytes, max(buffer.alignment, LINE_BYTES)), VECTOR_BYTES)
-        rivals = [other for other in placed if lives[other][0] <= end and start <= lives[other][1]]
+        rivals = [other for other in neighbours[buffer] if other in placed]
         buffer.offset = 0
         for other in sorted(rivals, key=lambda other: other.offset):
             if buffer.offset + size > other.offset:
                 buffer.offset = max(buffer.offset, other.end + -other.end % alignment)
-        placed.append(buffer)
+        placed.add(buffer)
     program = function.body.ops[0]
     assert type(program) is gpu.Program
     program.shared_bytes = max((each.end for each in placed), default=0)
+
+
+def _living_together(
+    lives: dict[gpu.Allocate, list[int]],
+) -> dict[gpu.Allocate, list[gpu.Allocate]]:
+    """`lives` is in the order of their starts."""
+    neighbours: dict[gpu.Allocate, list[gpu.Allocate]] = {}
+    living: list[gpu.Allocate] = []
+    for buffer, (start, _) in lives.items():
+        neighbours[buffer] = [other for other in living if start <= lives[other][1]]
+        for other in neighbours[buffer]:
+            neighbours[other].append(buffer)
+        living = [*neighbours[buffer], buffer]
+    return neighbours
 
 
 def _lifetimes(body: Region) -> dict[gpu.Allocate, list[int]]:

@@ -68,20 +68,21 @@ class LayoutBuilder(Builder):
             return value
         if self.stays_in_warps(value.type, source, layout, flip):
             return self.place(gpu.Exchange(value, flip), layout)[0]
-        common = source.registers(size) & layout.registers(size) & ~flip
+        common = source.registers(size) & layout.registers(size)
         is_large = size * value.element.bytes > _SCRATCH_BYTES
         if is_large and not common and not flip and (between := _halfway(source, layout, size)):
             return self.convert(self.convert(value, between), layout)
         if not is_large or not common:
             return self.read(self.stage(value), layout, flip)
-        return self._convert_halves(value, layout, flip, bits(common)[-1])
+        return self._convert_halves(value, layout, flip, bits(common & ~flip or common)[-1])
 
     def _convert_halves(self, value: Value, layout: Layout, flip: int, bit: int) -> Value:
         size, source = value.type.size, self.threads.layout_of(value)
         whole = self.reshaped(value, (size // (2 * bit), 2, bit))
+        starts = (1, 0) if flip & bit else (0, 1)
         flip = flip % bit + flip // (2 * bit) * bit
         halves = []
-        for start in range(2):
+        for start in starts:
             (half,) = self.place(ops.Slice(whole, 1, start, 1), without(source, bit, size))
             converted = self.convert(half, without(layout, bit, size), flip)
             # Keeps the next half's write after this read, so that they can share their memory.
