@@ -84,6 +84,7 @@ def test_the_chain_of_calls_runs_from_the_mistake_outwards(tmp_path):
     assert re.findall(r"user_kernels.py:(\d+)", text) == ["6", "10", "14"]
 
 
+@pytest.mark.needs_compiler
 def test_the_traceback_does_not_go_through_the_compiler(tmp_path):
     error = failure(import_text(tmp_path, NESTED))
     printed = "".join(traceback.format_exception(error))
