@@ -13,6 +13,7 @@ from naiad.errors import CompilationError
 from naiad.gpu import shaping
 from naiad.gpu.emitter import cost_of
 from naiad.gpu.lowering import checks
+from naiad.gpu.shaping.listing import Instruction
 from naiad.llvm import guards, slow_passes
 
 from .backends import SIMULATED, afresh
@@ -156,3 +157,30 @@ def test_a_tile_larger_than_the_scratch_memory_is_sorted_in_parts(monkeypatch):
     kernel = launch("gfx942", order, x, x.size)
     np.testing.assert_array_equal(x, np.arange(1024))
     assert kernel.metadata.shared <= 2048
+
+
+def test_the_names_in_a_users_assembly_stay_text():
+    text = '  %v9 = call i32 asm "add.u32 $0, $1, %v1;", "=r,r"(i32 %v1)'
+    instruction = Instruction.of(text)
+    assert instruction.operands == ("%v1",)
+    assert instruction.renamed({"%v1": "%v2"}).text == text.replace("(i32 %v1)", "(i32 %v2)")
+
+
+@naiad.jit
+def square(x, out):
+    cells = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)
+    tile = tl.load(x + cells)
+    tl.store(out + cells, tl.dot(tile, tile))
+
+
+@pytest.mark.parametrize(("most_live", "is_parked"), [(768, False), (16, True)])
+def test_a_kernel_that_must_be_parked_has_no_asynchronous_products(
+    monkeypatch, most_live, is_parked
+):
+    for module in ("shaping", "passes"):
+        monkeypatch.setattr(f"naiad.gpu.{module}.MOST_LIVE", most_live)
+    monkeypatch.setattr(shaping, "PART", 20)
+    x, out = np.arange(4096).reshape(64, 64) % 5, np.zeros((64, 64), np.float32)
+    ptx = launch("sm_90", naiad.jit(square.fn), x.astype(np.float16), out).asm["ptx"]
+    np.testing.assert_array_equal(out, x @ x)
+    assert ("wgmma" not in ptx) == ("ld.local" in ptx) == is_parked

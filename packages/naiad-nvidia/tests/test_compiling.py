@@ -167,3 +167,14 @@ def test_finding_the_backend_imports_no_code_generator():
         "print([name for name in ('naiad.gpu', 'llvmlite.binding', 'torch') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
+@naiad.jit
+def shift_many(x, out):
+    cells = tl.arange(0, 256 * 128)
+    tl.store(out + cells, tl.load(x + cells) + 1)
+
+
+def test_a_kernel_that_spills_keeps_all_its_registers():
+    kernel = compile_for(shift_many)
+    assert kernel.n_regs == 255 and kernel.n_spills < 128

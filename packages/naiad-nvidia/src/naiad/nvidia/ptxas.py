@@ -19,6 +19,8 @@ from naiad.runtime.errors import PTXASError
 _PTX_OF_CUDA_12 = (80, 81, 82, 83, 84, 85, 85, 86, 87, 88)
 _SOURCE, _BINARY = "kernel.ptx", "kernel.cubin"
 _ERRORS_SHOWN = 5
+#: What a thread has at the highest occupancy, on any of the chips.
+_FEWEST_REGISTERS = 40
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,11 @@ class Assembled:
     #: The 32-bit words that a thread stores to local memory for want of registers.
     spills: int
     log: str
+
+    @property
+    def has_given_up(self) -> bool:
+        """When too much would be spilled, `ptxas` aims at the highest occupancy and spills all."""
+        return self.registers <= _FEWEST_REGISTERS < self.spills
 
 
 def newest_ptx(architecture: Architecture) -> int:

@@ -75,7 +75,10 @@ class Stages:
         return ptx
 
     def cubin(self, ptx: str, metadata: Metadata) -> bytes:
-        assembled = ptxas.assemble(ptx, self.architecture, self._ptxas_flags())
+        assemble = partial(ptxas.assemble, ptx, self.architecture)
+        assembled = assemble(flags := self._ptxas_flags())
+        if assembled.has_given_up and not self.options.maxnreg:
+            assembled = assemble(["--minnctapersm=1", *flags])
         if knobs.nvidia.dump_ptxas_log:
             print(assembled.log, end="")
         metadata["capability"] = self.architecture.capability

@@ -17,8 +17,6 @@ from naiad.ir import Op, Value, ops
 
 #: Groups share out no fewer columns than this each, so that none starts inside a panel.
 _LEAST_SHARE = 64
-#: More sums in a thread must be parked in memory, where the unit cannot reach them.
-_MOST_SUMS = 512
 #: The registers that a thread needs beside those of one instruction's result.
 _OTHER_REGISTERS = 30
 
@@ -70,8 +68,7 @@ def product_for(dot: ops.Dot, isa: Isa, threads: Threads) -> Product:
         widest = min(1 << log2(room * isa.warp_size // instruction.m | 1), unit.most_columns)
         product = GroupProduct(dot, instruction, unit, widest)
         is_large = product.m >= product.rows and product.n >= unit.least_columns
-        fits = product.m * product.n <= _MOST_SUMS * threads.count
-        if is_large and fits and 1 << threads.warp_bits >= unit.warps and widest >= _LEAST_SHARE:
+        if is_large and 1 << threads.warp_bits >= unit.warps and widest >= _LEAST_SHARE:
             return product
     return Product(dot, instruction)
 

@@ -1,5 +1,6 @@
 """The passes from optimised tile IR to the scheduled form, which lowering only translates."""
 
+import copy
 from collections.abc import Callable
 from functools import partial, update_wrapper
 
@@ -30,6 +31,7 @@ from naiad.gpu.passes.rings.staging import (
     stage_in_registers,
     swizzle_sources,
 )
+from naiad.gpu.shaping import MOST_LIVE
 from naiad.ir import Function, clone, remarks
 from naiad.ir.addresses import carry_offsets
 from naiad.ir.passes import eliminate_common_ops, eliminate_dead_code, hoist_invariants, run_pass
@@ -89,8 +91,18 @@ def passes(isa: Isa, num_warps: int, num_stages: int) -> list[Pass]:
     ]
 
 
+def _suited(isa: Isa, function: Function, num_warps: int) -> Isa:
+    """Group products rule out parking, which a kernel with a vast tile needs more."""
+    sizes = (value.type.size for op in function.body.walk() for value in op.results)
+    if isa.group_products and max(sizes, default=0) > MOST_LIVE * num_warps * isa.warp_size:
+        isa = copy.copy(isa)
+        isa.group_products = None
+    return isa
+
+
 def schedule(function: Function, isa: Isa, num_warps: int = 4, num_stages: int = 3) -> Function:
     """A copy of `function` with layouts, pipelines, shared memory and barriers."""
+    isa = _suited(isa, function, num_warps)
     scheduled, num_warps = clone(function), consumer_warps(function, isa, num_warps)
     scheduled.body.ops.insert(0, Program(num_warps))
     for step in passes(isa, num_warps, num_stages):

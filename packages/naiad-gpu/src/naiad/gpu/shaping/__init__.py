@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from naiad.gpu import async_ops
 from naiad.gpu.emitter import cost_of
+from naiad.gpu.lowering.checks import check_length
 from naiad.gpu.lowering.thread import Thread
 from naiad.gpu.shaping.cutting import cut, pin
 from naiad.gpu.shaping.disguises import Disguises
@@ -29,6 +30,7 @@ SHORT = 5000
 def reshape(t: Thread) -> None:
     e = t.e
     costs = [cost_of(block) for block in "\n".join(e.lines).split(":\n")]
+    check_length(sum(costs), t.function.location)
     is_excessive = (
         max(costs) > t.isa.longest_block or max(map(len, t.tiles.values()), default=0) > MOST_LIVE
     )
@@ -53,7 +55,10 @@ def reshape(t: Thread) -> None:
     blocks = cut(blocks, PART, disguises)
     if lot.is_used or crowding(blocks, types, MOST_LIVE):
         blocks = cut(blocks, PARKED_PART, disguises)
-        lot.park(blocks, crowding(blocks, types, MOST_LIVE))
+        parked = crowding(blocks, types, MOST_LIVE)
+        # Each is stored once, and loaded at least once.
+        check_length(sum(costs) + 2 * len(parked), t.function.location)
+        lot.park(blocks, parked)
         e.prologue.append(lot.lay_out(blocks))
     elif is_excessive:
         pin(blocks, pure, e)

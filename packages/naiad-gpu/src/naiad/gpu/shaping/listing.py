@@ -7,7 +7,8 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-_VALUE = re.compile(r"%v\d+\b")
+#: A string, which may be a user's assembly, is matched only to be passed over.
+_VALUE = re.compile(r'"[^"]*"|%v\d+\b')
 _PHI = re.compile(r"  (%\w+) = phi (.+?) \[")
 _EDGE = re.compile(r"\[(.+?), %(\w+)\]")
 _TARGET = re.compile(r"label %(\w+)")
@@ -21,7 +22,7 @@ class Instruction(NamedTuple):
 
     @classmethod
     def of(cls, text: str) -> Instruction:
-        values = _VALUE.findall(text)
+        values = [value for value in _VALUE.findall(text) if value[0] == "%"]
         name = values.pop(0) if text.startswith("  %v") else ""
         return cls(text, name, tuple(values))
 

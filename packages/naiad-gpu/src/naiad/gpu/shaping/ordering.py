@@ -55,7 +55,7 @@ class _Order:
         self._parts: dict[str, list[Instruction]] = defaultdict(list)
         self._done: set[str] = set()
         for instruction in body:
-            if " = extractvalue " in instruction.text:
+            if instruction.text.startswith(f"  {instruction.name} = extractvalue "):
                 self._parts[instruction.operands[0]].append(instruction)
 
     def put_off(self, instruction: Instruction) -> None:
