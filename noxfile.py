@@ -152,6 +152,13 @@ def bench_nvidia(session: nox.Session) -> None:
 
 
 @nox.session
+def bench_growth(session: nox.Session) -> None:
+    """Measure compiling ever larger kernels for GPUs. It needs no GPU, and takes `-- --help`."""
+    session.install("--editable", ".[amd,nvidia]")
+    session.run("python", "-m", "bench.gpu_growth", *session.posargs, env={"PYTHONPATH": "tools"})
+
+
+@nox.session
 def bench_amd(session: nox.Session) -> None:
     """Compare the code for an AMD GPU with Triton's. It needs no GPU, and takes `-- --help`."""
     session.install(*requirements("bench"), "--editable", ".[amd]")

@@ -52,3 +52,9 @@ def test_each_kind_of_case_gives_paired_samples(bench, module, name):
     (case,) = (case for case in bench(module).cases() if case.name == name)
     result = case.run(bench("cases").Settings(0, False, None))
     assert len(result.naiad) == len(result.baseline) >= 5
+
+
+def test_growth_is_measured_for_each_stage(bench):
+    kind = bench("gpu_growth.kernels").LONG["nesting"]
+    usage = bench("gpu_growth.measuring").measure(kind, 6, "gfx942")
+    assert list(usage.seconds) == ["ttir", "ttgir", "llir", "hsaco"] and not usage.refusal
