@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from naiad.llvm.emitter import Emitter, Reg, _Scope, bits_of, quoted
+from naiad.llvm.emitter import Emitter, Reg, Values, _Scope, bits_of, quoted
 
 WORD_BITS = 32
 #: These only rename registers.
@@ -59,6 +59,12 @@ class WordEmitter(Emitter):
     def _close(self) -> _Scope:
         self._closed_values += [self._numbered[text] for text in self._scopes[-1].numbered]
         return super()._close()
+
+    def when(
+        self, enabled: Reg | None, body: Callable[[], Values | None], otherwise: Values = ()
+    ) -> Values:
+        """Run `body` in the threads that are `enabled`, or in all of them for None."""
+        return self.branch(enabled, body, lambda: otherwise) if enabled else body() or ()
 
     def call_library(
         self, symbol: str, returns: str, arguments: Sequence[Reg], pure: bool = True

@@ -285,7 +285,7 @@ class Amd(Isa):
     def add_shared(self, e: WordEmitter, at: Address, enabled: Reg | None, word: Reg) -> None:
         target = pointer(e, LOCAL, at.base, at.offset)
         text = f'atomicrmw add {target}, {word} syncscope("workgroup") monotonic, align 4'
-        memory.when(e, enabled, lambda: [e.effect("i32", 1, text)][:0])
+        e.when(enabled, lambda: [e.effect("i32", 1, text)][:0])
 
     def copy(
         self,

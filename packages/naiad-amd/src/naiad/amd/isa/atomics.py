@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from naiad.amd.architectures import Architecture
 from naiad.amd.isa.intrinsics import GLOBAL, fetch, pointer
-from naiad.amd.isa.memory import SCOPES, buffer_operands, kept, when
+from naiad.amd.isa.memory import SCOPES, buffer_operands, kept
 from naiad.gpu.emitter import WordEmitter
 from naiad.gpu.isa import Address, Regs
 from naiad.ir import Element, ops
@@ -68,7 +68,7 @@ def update(
     def run() -> Regs:
         return [e.reinterpret(e.effect(value.scalar, value.lanes, text), word.scalar)]
 
-    return when(e, enabled, run, zero)
+    return e.when(enabled, run, zero)
 
 
 def compare_swap(
@@ -81,4 +81,4 @@ def compare_swap(
         pair = e.effect(f"{{{old.scalar}, i1}}", 1, text)
         return [e.effect(old.scalar, 1, f"extractvalue {pair}, 0")]
 
-    return when(e, enabled, run, [const(0, old.scalar)])[0]
+    return e.when(enabled, run, [const(0, old.scalar)])[0]

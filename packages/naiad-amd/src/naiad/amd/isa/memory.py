@@ -5,7 +5,7 @@ The hardware skips a lane whose offset is beyond the descriptor's size, and give
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from naiad.amd.architectures import Architecture
 from naiad.amd.isa.intrinsics import GLOBAL, LOCAL, fetch, first_lane, perform, pointer
@@ -33,12 +33,6 @@ _COPY_MARKS = ", !alias.scope !{!2000001}"
 _READ_MARKS = ", !alias.scope !{!2000002}, !noalias !{!2000001}"
 #: LLVM 20 still does, unless a read may overlap some copy. A ring's first one has arrived by then.
 _FIRST_COPY_MARKS = ", !alias.scope !{!2000002}"
-
-
-def when(
-    e: WordEmitter, enabled: Reg | None, body: Callable[[], Regs | None], otherwise: Regs = ()
-) -> Regs:
-    return e.branch(enabled, body, lambda: otherwise) if enabled else body() or ()
 
 
 def buffer_operands(
@@ -106,7 +100,7 @@ def load(
             return words if is_zero else kept(e, at, enabled, words, other)
     source = pointer(e, GLOBAL, at.base, at.offset)
     text = f"load {kind}{model.type}, {source}{order}, align {size}{marks}"
-    (loaded,) = when(e, enabled, lambda: [e.effect(scalar, lanes, text)], [e.gather(other)])
+    (loaded,) = e.when(enabled, lambda: [e.effect(scalar, lanes, text)], [e.gather(other)])
     return e.scatter(loaded)
 
 
@@ -120,7 +114,7 @@ def store(
         return
     target, size = pointer(e, GLOBAL, at.base, at.offset), _bytes([word.scalar for word in words])
     text = f"store {'volatile ' * is_volatile}{value}, {target}, align {size}{marks}"
-    when(e, enabled, lambda: e.do(text))
+    e.when(enabled, lambda: e.do(text))
 
 
 def load_shared(e: WordEmitter, at: Address, types: Sequence[str], beside_copies: bool) -> Regs:
@@ -144,7 +138,7 @@ def read_marks(e: WordEmitter, beside_copies: bool) -> str:
 def store_shared(e: WordEmitter, at: Address, enabled: Reg | None, words: Regs) -> None:
     target, size = pointer(e, LOCAL, at.base, at.offset), _bytes([word.scalar for word in words])
     text = f"store {e.gather(words)}, {target}, align {size}"
-    when(e, enabled, lambda: e.do(text))
+    e.when(enabled, lambda: e.do(text))
 
 
 def copy(

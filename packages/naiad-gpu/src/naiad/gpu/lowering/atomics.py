@@ -86,4 +86,4 @@ def _retry(
         return e.compare("ne", found, guess), [found, old]
 
     zero = constant(0, element)
-    return t.when(enabled, lambda: e.repeat([const(0, word), zero], attempt)[1:], [zero])[0]
+    return e.when(enabled, lambda: e.repeat([const(0, word), zero], attempt)[1:], [zero])[0]

@@ -104,7 +104,7 @@ def _each_element(t: Thread, tile: Value, visit: Callable[[Reg, Address], Regs])
         index = e.binary("or", values[0], _lane(t))
         place = Address(e.binary("add", t.linear(view.swizzle, index), view.start))
         is_needed = e.compare("ult", index, size) if size < t.isa.warp_size else None
-        t.when(is_needed, lambda: visit(index, place))
+        t.e.when(is_needed, lambda: visit(index, place))
         following = e.binary("add", values[0], t.isa.warp_size)
         return e.compare("ult", following, size), [following]
 
@@ -255,7 +255,7 @@ def _advance(t: Thread, op: async_ops.Receive | async_ops.Reserve) -> Tile:
         return ()
 
     enabled = op.enabled if type(op) is async_ops.Receive else None
-    t.when(t.scalar(enabled) if enabled else None, wait)
+    t.e.when(t.scalar(enabled) if enabled else None, wait)
     return {0: slot}
 
 

@@ -68,7 +68,7 @@ def _map(t: Thread, op: ops.Map) -> list[Tile]:
     results: list[Tile] = [{} for _ in op.results]
     for key in t.registers(op.sources[0]):
         run = partial(t.call, op.body, [t.tiles[source][key] for source in op.sources])
-        for tile, computed in zip(results, t.when(enabled, run, zeros), strict=True):
+        for tile, computed in zip(results, t.e.when(enabled, run, zeros), strict=True):
             tile[key] = computed
     return results
 

@@ -25,7 +25,7 @@ def _line(t: Thread, template: str, arguments: Regs) -> Regs:
 @lowers(ops.Print)
 def _print_text(t: Thread, op: ops.Print) -> None:
     text = op.prefix.lstrip(" ").replace("%", "%%")
-    t.when(t.owns(t.threads.spread(())), partial(_line, t, text, ()))
+    t.e.when(t.owns(t.threads.spread(())), partial(_line, t, text, ()))
 
 
 @lowers(gpu.Print)
@@ -42,7 +42,7 @@ def _print_value(t: Thread, op: gpu.Print) -> None:
             if extent < size:
                 enabled = t.both(enabled, e.compare("ult", coordinates[-1], extent))
         form, number = _formatted(t, t.tiles[op.value][key], op.value.element, op.hex)
-        t.when(enabled, partial(_line, t, f"idx ({place}){label} {form}", [*coordinates, number]))
+        t.e.when(enabled, partial(_line, t, f"idx ({place}){label} {form}", [*coordinates, number]))
 
 
 def _formatted(t: Thread, value: Reg, element: Element, hex: bool) -> tuple[str, Reg]:

@@ -162,9 +162,6 @@ class Thread:
     def both(self, first: Reg | None, second: Reg | None) -> Reg | None:
         return self.e.binary("and", first, second) if first and second else first or second
 
-    def when(self, enabled: Reg | None, body: Callable[[], Regs], otherwise: Regs = ()) -> Regs:
-        return self.e.branch(enabled, body, lambda: otherwise) if enabled else body()
-
 
 @lowers(gpu.Program)
 def _program(t: Thread, op: gpu.Program) -> None:
