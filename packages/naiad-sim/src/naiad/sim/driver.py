@@ -31,7 +31,6 @@ _SHARED_KIB = {80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 103: 227, 12
 #: Persistent kernels start one program for each. A few make them loop even on small inputs.
 _MULTIPROCESSORS = 4
 
-
 #: By name, each GPU's target and the KiB of shared memory that one program can have.
 _GPUS = {f"sm_{sm}": (GPUTarget("cuda", sm, WARP_SIZE), kib) for sm, kib in _SHARED_KIB.items()}
 _GPUS |= {name: (GPUTarget("hip", name, c.lanes), c.shared_kib) for name, c in CHIPS.items()}

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from naiad.ir.evaluator.memory import byte_bounds
 from naiad.sim import _engine
 from naiad.sim.code import WORD, Dimensions, Executable, HostCall
 from naiad.sim.counts import Report, publish
@@ -190,10 +191,8 @@ def _dimensions(name: str, shape: Shape) -> Dimensions:
 
 
 def _memory_of(array: np.ndarray[Any, Any], name: str, parameter: int) -> MemoryRange:
-    reaches = [(size - 1) * step for size, step in zip(array.shape, array.strides, strict=True)]
-    below, above = sum(min(r, 0) for r in reaches), sum(max(r, 0) for r in reaches)
-    size = above - below + array.itemsize if array.size else 0
-    return MemoryRange(array.ctypes.data + below, size, name, array.flags.writeable, parameter)
+    begin, end = byte_bounds(array)
+    return MemoryRange(begin, end - begin, name, array.flags.writeable, parameter)
 
 
 def _raw_bytes(argument: Any, size: int) -> bytes | None:

@@ -38,6 +38,16 @@ def from_bits(bits: Array, element: Element) -> Array:
     return formats.from_bits(bits, element) if isinstance(element, Number) else pointers(bits)
 
 
+def byte_bounds(array: Array) -> tuple[int, int]:
+    """The address of an array's lowest byte, and the one after its highest."""
+    first = array.ctypes.data
+    if not array.size:
+        return first, first
+    spans = [(size - 1) * step for size, step in zip(array.shape, array.strides, strict=True)]
+    below, above = sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans)
+    return first + below, first + above + array.itemsize
+
+
 @dataclass(frozen=True)
 class Storage:
     """The addresses from `begin` up to `end` that one argument may access."""
@@ -57,12 +67,7 @@ class Storage:
             with contextlib.suppress(TypeError):
                 owner = holder if isinstance(holder, np.ndarray) else np.asarray(memoryview(holder))
             holder = holder.obj if isinstance(holder, memoryview) else getattr(holder, "base", None)
-        begin = end = owner.ctypes.data
-        if owner.size:
-            spans = [(n - 1) * step for n, step in zip(owner.shape, owner.strides, strict=True)]
-            begin += sum(span for span in spans if span < 0)
-            end += sum(span for span in spans if span > 0) + owner.itemsize
-        return Storage(name, begin, end, array.flags.writeable)
+        return Storage(name, *byte_bounds(owner), array.flags.writeable)
 
 
 class Memory:
@@ -94,9 +99,8 @@ def _window(addresses: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
     first = addresses.min()
     count = int(addresses.max() - first) + 1
     span = (ctypes.c_char * (count + dtype.itemsize - 1)).from_address(int(first))
-    return np.ndarray((count,), dtype, memoryview(span), strides=(1,)), (addresses - first).astype(
-        np.intp
-    )
+    window = np.ndarray((count,), dtype, memoryview(span), strides=(1,))
+    return window, (addresses - first).astype(np.intp)
 
 
 def read(addresses: Array, element: Element) -> Array:

@@ -74,9 +74,8 @@ def _allocate_variables(source: Source) -> dict[str, NDArray[np.uint8]]:
             message = f"the simulator holds at most {MAX_VARIABLE_BYTES} bytes of variables"
             raise source.error(variable.line, message)
         storage = np.zeros(variable.size + variable.alignment, np.uint8)
-        arrays[variable.name] = storage[-storage.ctypes.data % variable.alignment :][
-            : variable.size
-        ]
+        start = -storage.ctypes.data % variable.alignment
+        arrays[variable.name] = storage[start : start + variable.size]
     for variable in declared:
         bits = TYPE_BITS[variable.type]
         try:

@@ -48,13 +48,9 @@ class Statement:
     def type(self, choices: Collection[str]) -> str:
         """The next type, as the engine names it."""
         name = self.need(choices)
-        return (
-            "u1"
-            if name == "pred"
-            else f"u{name[1:]}"
-            if name[1:].isdigit() and name[0] == "b"
-            else name
-        )
+        if name == "pred":
+            return "u1"
+        return f"u{name[1:]}" if name[0] == "b" and name[1:].isdigit() else name
 
     def expect(self, *counts: int) -> list[Operand]:
         if len(self.operands) not in counts:
