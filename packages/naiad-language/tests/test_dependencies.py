@@ -197,7 +197,7 @@ def test_a_constant_follows_what_its_class_defines(value, edited):
 
 
 def define(text):
-    scope = {"__name__": "settings", "enum": enum, "dataclass": dataclass, "tl": tl}
+    scope = {"__name__": "settings", "enum": enum, "dataclass": dataclass, "np": np, "tl": tl}
     exec(textwrap.dedent(text), scope)  # noqa: S102
     return scope
 
@@ -230,6 +230,14 @@ HIDDEN_SEVENS = {
             __slots__ = "size"
             def __repr__(self): return "C"
         x = C(); x.size = 7
+    """,
+    "a dataclass that the repr leaves out": """
+        x = type("C", (), {"__repr__": lambda _: "C"})()
+        x.tiling = dataclass(type("Tiling", (), {"__annotations__": {"size": int}}))(7)
+    """,
+    "an array that the repr leaves out": """
+        x = type("C", (), {"__repr__": lambda _: "C"})()
+        x.sizes = np.array([7])
     """,
     "an enclosed variable": """
         def make(n):

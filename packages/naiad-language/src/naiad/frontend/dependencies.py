@@ -125,6 +125,13 @@ def _is_plain(name: str, member: Any) -> bool:
     return not name.startswith("__") and (_is_data(member) or _holds_kernel(member))
 
 
+def _is_setting(name: str, member: Any) -> bool:
+    """Whether a member of an object that has a `repr` counts beside it."""
+    kind = type(member)
+    is_record = dataclasses.is_dataclass(kind) or hasattr(kind, "tobytes")
+    return is_record or kind is FunctionType or _is_plain(name, member)
+
+
 def _slots(value: Any) -> dict[str, Any]:
     state = object.__getstate__(value) if hasattr(value, "__slots__") else None
     return state[1] if isinstance(state, tuple) else {}
@@ -333,11 +340,9 @@ class Scan:
             return f"{self.key(type(value))}({self._members(own, own)};{self._keys(slots)})"
         self.runs_python |= callable(value) and not is_own(value)
         # A `repr` may leave out members, and an array's rounds and skips its elements.
-        shown = self._members(
-            own, (n for n in own if _is_plain(n, own[n]) or type(own[n]) is FunctionType)
-        )
+        shown = self._members(own, (name for name in own if _is_setting(name, own[name])))
         # A library's private slots tend to be caches.
-        shown += self._keys(slot for slot in slots if slot[0][0] != "_" and _is_plain(*slot))
+        shown += self._keys(slot for slot in slots if slot[0][0] != "_" and _is_setting(*slot))
         data = (
             hashlib.sha256(value.tobytes()).hexdigest() if hasattr(type(value), "tobytes") else ""
         )
