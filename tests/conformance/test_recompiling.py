@@ -1,5 +1,8 @@
 """A launch never runs code that was built for something else, and tuning leaves no trace."""
 
+from collections import defaultdict
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -332,5 +335,7 @@ def test_constant_arguments_are_told_apart_by_what_their_repr_hides(tmp_path):
             holder.STEP = step
             put[(1,)](out.zero_(), holder)
             same(out, [step])
-        pick[(1,)](out.zero_(), np.where(np.arange(2000) == 1000, step, 0))
-        same(out, [step])
+        table = np.where(np.arange(2000) == 1000, step, 0)
+        for constant in table, torch.tensor(table), defaultdict(partial(int, step)):
+            pick[(1,)](out.zero_(), constant)
+            same(out, [step])

@@ -13,7 +13,7 @@ import gc
 import hashlib
 import struct
 import sys
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from enum import Enum
 from functools import cached_property, lru_cache, partial
@@ -128,8 +128,15 @@ def _is_plain(name: str, member: Any) -> bool:
 def _is_setting(name: str, member: Any) -> bool:
     """Whether a member of an object that has a `repr` counts beside it."""
     kind = type(member)
-    is_record = dataclasses.is_dataclass(kind) or hasattr(kind, "tobytes")
+    is_record = dataclasses.is_dataclass(kind) or hasattr(kind, "tolist")
     return is_record or kind is FunctionType or _is_plain(name, member)
+
+
+def _elements_digest(value: Any) -> str:
+    """Of an array or a tensor. Other objects have none."""
+    if hasattr(type(value), "tobytes"):
+        return hashlib.sha256(value.tobytes()).hexdigest()
+    return _digest(repr(value.tolist())) if hasattr(type(value), "tolist") else ""
 
 
 def _slots(value: Any) -> dict[str, Any]:
@@ -316,7 +323,8 @@ class Scan:
         if isinstance(value, list):
             return f"({self._keys(value)}){self._additions(value)}"
         if isinstance(value, dict):
-            return f"dict({self._members(value, value)}){self._additions(value)}"
+            factory = self.key(value.default_factory) if isinstance(value, defaultdict) else ""
+            return f"dict({self._members(value, value)}){factory}{self._additions(value)}"
         if (contents := _contents(value)) is not None:
             return f"{title}({self._keys(contents)})"
         if isinstance(value, ModuleType):
@@ -343,11 +351,9 @@ class Scan:
         shown = self._members(own, (name for name in own if _is_setting(name, own[name])))
         # A library's private slots tend to be caches.
         shown += self._keys(slot for slot in slots if slot[0][0] != "_" and _is_setting(*slot))
-        data = (
-            hashlib.sha256(value.tobytes()).hexdigest() if hasattr(type(value), "tobytes") else ""
-        )
+        shown += _elements_digest(value)
         # Such a class is often a library's, whose methods reach all of that library.
-        return f"{title}:{value!r}({shown}){data}{self._authored(type(value), follows=False)}"
+        return f"{title}:{value!r}({shown}){self._authored(type(value), follows=False)}"
 
     def _module(self, module: ModuleType) -> str:
         """A module that is passed around as a value, so that a kernel may read any member."""
