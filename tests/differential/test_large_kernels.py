@@ -184,3 +184,22 @@ def test_a_kernel_that_must_be_parked_has_no_asynchronous_products(
     ptx = launch("sm_90", naiad.jit(square.fn), x.astype(np.float16), out).asm["ptx"]
     np.testing.assert_array_equal(out, x @ x)
     assert ("wgmma" not in ptx) == ("ld.local" in ptx) == is_parked
+
+
+@naiad.jit
+def sum_squares(x, out, COUNT: tl.constexpr):
+    cells = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)
+    total = tl.zeros((64, 64), tl.float32)
+    for number in tl.static_range(COUNT):
+        tile = tl.load(x + number * 4096 + cells)
+        total = tl.dot(tile, tile, total)
+    tl.store(out + cells, total)
+
+
+def test_a_long_chain_of_asynchronous_products_reuses_its_buffers():
+    x = np.random.default_rng(0).integers(-2, 3, (20, 64, 64))
+    out = np.zeros((64, 64), np.float32)
+    kernel = launch("sm_90", sum_squares, x.astype(np.float16), out, len(x))
+    np.testing.assert_array_equal(out, (x @ x).sum(0))
+    assert "wgmma" in kernel.asm["ptx"] and kernel.metadata.shared <= 64 << 10
+    assert max(block.count("commit_group") for block in kernel.asm["llir"].split(":\n")) <= 16

@@ -15,9 +15,13 @@ from naiad.ir.errors import CompilationError
 from naiad.llvm.arithmetic import binary
 from naiad.llvm.emitter import const
 
+#: An assembler takes cubic time in the dots of a block, so one ends after this many.
+_DOTS_IN_A_BLOCK = 12
+
 
 @lowers(async_ops.GroupDot)
 def _dot(t: Thread, op: async_ops.GroupDot) -> Tile:
+    t.group_dots += 1
     product, layout = group_product(op, t.isa, t.threads), t.layout(op.result)
     assert product
     unit, columns = product.unit, product.columns(layout)
@@ -91,6 +95,10 @@ def _wait(t: Thread, op: async_ops.GroupWait) -> list[Tile]:
         t.isa.group_products.hold_back(t.e, t.warp)
     held = flatten(t, [value for value in op.held if value not in t.views])
     results = t.isa.group_products.wait(t.e, op.pending, flatten(t, op.values), held)
+    if not op.pending and t.group_dots >= _DOTS_IN_A_BLOCK:
+        # A loop that never goes round, though no compiler can tell.
+        t.e.repeat((), lambda _: (t.e.compare("eq", t.isa.clock(t.e), -1), ()))
+        t.group_dots = 0
     return unflatten(t, op.results, results)
 
 

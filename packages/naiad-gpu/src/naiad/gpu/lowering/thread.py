@@ -81,6 +81,8 @@ class Thread:
         self.rare_work: list[tuple[Reg, Callable[[], Regs]]] = []
         #: The warps of the producers, if there are roles, and whether this is their code.
         self.extra_warps, self.produces = 0, False
+        #: The group dots since a block was last ended for their sake.
+        self.group_dots = 0
         self._measured = 0
 
     def barrier(self) -> None:

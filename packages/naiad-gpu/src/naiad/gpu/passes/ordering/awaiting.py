@@ -21,6 +21,10 @@ from naiad.ir import Builder, Function, Op, Region, Value, ops
 from naiad.ir.queries import count_uses, defined_values, uses
 
 _MARKED = (GroupDot, async_ops.Settle)
+#: A chain of dots would otherwise hold the staged operands of all its links at once.
+_MOST_STAGED_BYTES = 32 << 10
+#: Lowering can cut a block only where no dot is in flight.
+_MOST_FLYING = 16
 
 
 @dataclass
@@ -70,6 +74,7 @@ class _Scan:
         self.region, self.counts, self.carried = region, counts, carried
         self.b = Builder(region)
         self.flying = [_Flight(None, _lasting(dot), is_earlier_trips=True) for dot in carried]
+        self.staged: set[gpu.Allocate] = set()
         self.frees: list[async_ops.Free] = []
         #: Whether the slots that are acquired from here on are those of earlier trips.
         self.is_settled = False
@@ -94,8 +99,14 @@ class _Scan:
         else:
             if type(op) is gpu.Allocate and op.slots > 1:
                 self.wait(len(self.flying))  # The new ring can then take the memory of the old.
+            elif type(op) is gpu.Allocate and self.staged_bytes() > _MOST_STAGED_BYTES:
+                self.wait(len(self.flying))
+            elif type(op) is GroupDot and len(self.flying) >= _MOST_FLYING + len(self.carried):
+                self.wait(len(self.flying))
             elif type(op) is gpu.Acquire and not self.is_settled and not is_producers(op):
                 self.wait_for_readers(gpu.buffer_of(op.ring))
+            if type(op) is gpu.Allocate and op.slots == 1:
+                self.staged.add(op)
             self.wait_for(op)
             self.region.ops.append(op)
             if type(op) is GroupDot and _is_asynchronous(op):
@@ -112,6 +123,11 @@ class _Scan:
             result = op.results[yields.index(dot.result)] if is_running else None
             self.flying.append(_Flight(result, _lasting(dot)))
         self.wait(len(self.flying))
+
+    def staged_bytes(self) -> int:
+        """Of the buffers that this region has filled for the dots in flight."""
+        held = {gpu.buffer_of(value) for flight in self.flying for value in flight.held}
+        return sum(buffer.total_bytes for buffer in self.staged.intersection(held))
 
     def wait_for_readers(self, ring: gpu.Allocate | None) -> None:
         flights = enumerate(self.flying, 1)
