@@ -10,11 +10,15 @@ from naiad.llvm.emitter import Emitter, Reg, Values, _Scope, bits_of, quoted
 WORD_BITS = 32
 #: These only rename registers.
 _FREE = re.compile(r" = (bitcast|extract|insert|inttoptr|getelementptr|phi)")
+#: These become about ten instructions, and a library's function about thirty.
+_EXPANDED = re.compile(r" = (?:[fsu](?:div|rem) |call \w+ @llvm\.(?:exp|log|sqrt)\w*\.f)")
+_INLINED = re.compile(r' = call \w+ @"')
 
 
 def cost_of(text: str) -> int:
-    """How many of the lines of `text` become machine instructions."""
-    return text.count("\n") + 1 - len(_FREE.findall(text))
+    """About how many machine instructions the lines of `text` become."""
+    extra = 9 * len(_EXPANDED.findall(text)) + 29 * len(_INLINED.findall(text))
+    return text.count("\n") + 1 - len(_FREE.findall(text)) + extra
 
 
 class WordEmitter(Emitter):

@@ -31,9 +31,8 @@ def reshape(t: Thread) -> None:
     e = t.e
     costs = [cost_of(block) for block in "\n".join(e.lines).split(":\n")]
     check_length(sum(costs), t.function.location)
-    is_excessive = (
-        max(costs) > t.isa.longest_block or max(map(len, t.tiles.values()), default=0) > MOST_LIVE
-    )
+    is_wide = max(map(len, t.tiles.values()), default=0) > MOST_LIVE
+    is_excessive = is_wide or max(costs) > t.isa.longest_block
     if not is_excessive and sum(costs) < SHORT:
         return
     # A product that is under way owns its registers, and an assembler must see to its end.
@@ -49,12 +48,14 @@ def reshape(t: Thread) -> None:
             types.pop(tile[0].name, None)
     lot = Lot(types, disguises)
     lot.pass_through_memory(blocks, MOST_LIVE)
+    # A long epilogue is no reason to touch the main loop.
+    longest = t.isa.longest_block if is_excessive and not is_wide else 2 * PART
     for block in blocks:
-        if len(block.body) > 2 * PART:
+        if block.cost > longest:
             block.body = ordered(block.body, pure, t.plain_loads)
-    blocks = cut(blocks, PART, disguises)
+    blocks = cut(blocks, longest, PART, disguises)
     if lot.is_used or crowding(blocks, types, MOST_LIVE):
-        blocks = cut(blocks, PARKED_PART, disguises)
+        blocks = cut(blocks, 0, PARKED_PART, disguises)
         parked = crowding(blocks, types, MOST_LIVE)
         # Each is stored once, and loaded at least once.
         check_length(sum(costs) + 2 * len(parked), t.function.location)

@@ -16,17 +16,17 @@ from naiad.gpu.shaping.liveness import bytes_of, lives_of
 _UNLIKELY = ', !prof !{!"branch_weights", i32 1, i32 1000}'
 
 
-def cut(blocks: list[Block], length: int, disguises: Disguises) -> list[Block]:
-    """Blocks of `length` machine instructions, and a last one of less than twice as many."""
+def cut(blocks: list[Block], longest: float, length: int, disguises: Disguises) -> list[Block]:
+    """Cut what is above `longest` into parts of `length`, and a last of less than twice that."""
     pieces: list[Block] = []
     ends: dict[str, str] = {}
     fresh = disguises.e.fresh
     for block in blocks:
         pieces.append(Block(block.label, block.phis))
         costs = [cost_of(instruction.text) for instruction in block.body]
-        left, filled = sum(costs), 0
+        left, filled, is_long = sum(costs), 0, sum(costs) > longest
         for instruction, cost in zip(block.body, costs, strict=True):
-            if filled >= length <= left and cost:
+            if is_long and filled >= length <= left and cost:
                 seam, rest, test = fresh("seam"), fresh("rest"), disguises.never()
                 turn = f"  br i1 {test[-1].name}, label %{seam}, label %{rest}{_UNLIKELY}"
                 pieces[-1].body.append(Instruction.of(f"  br label %{seam}"))

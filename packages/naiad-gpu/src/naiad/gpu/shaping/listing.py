@@ -7,6 +7,8 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from naiad.gpu.emitter import cost_of
+
 #: A string, which may be a user's assembly, is matched only to be passed over.
 _VALUE = re.compile(r'"[^"]*"|%v\d+\b')
 _PHI = re.compile(r"  (%\w+) = phi (.+?) \[")
@@ -48,6 +50,10 @@ class Block:
     phis: list[Phi] = field(default_factory=list)
     #: The last one leaves the block.
     body: list[Instruction] = field(default_factory=list)
+
+    @property
+    def cost(self) -> int:
+        return cost_of("\n".join(instruction.text for instruction in self.body))
 
     @property
     def successors(self) -> list[str]:
