@@ -15,6 +15,7 @@ from naiad.gpu.emitter import cost_of
 from naiad.gpu.lowering import checks
 from naiad.gpu.shaping.listing import Instruction
 from naiad.llvm import guards, slow_passes
+from naiad.nvidia.isa import Nvidia
 
 from .backends import SIMULATED, afresh
 from .kernels import random_case
@@ -41,7 +42,7 @@ def test_reshaping_changes_no_result(monkeypatch, name, most_live, sign):
 
     for setting, value in {"PART": 12, "PARKED_PART": 6, "MOST_LIVE": most_live}.items():
         monkeypatch.setattr(shaping, setting, value)
-    for isa in Amd.__mro__[:2]:
+    for isa in (Amd, Nvidia):
         monkeypatch.setattr(isa, "longest_block", 0)
     monkeypatch.setattr("naiad.gpu.lowering.reshape", spy)
     for seed in (2, 3):

@@ -45,8 +45,8 @@ def _nested(depth: int) -> str:
     return _LONG.format(text)
 
 
-def _wide(text: str) -> Kind:
-    return Kind(lambda _: _WIDE.format(text), 32)
+def _wide(text: str, usual_size: int = 32) -> Kind:
+    return Kind(lambda _: _WIDE.format(text), usual_size)
 
 
 _PRODUCT = "a = tl.load(h + square + {} * n)\ntotal = tl.dot(a, a, total)"
@@ -80,7 +80,7 @@ WIDE = {
         "tl.store(q + i, x / tl.sum(x), i < n)"
     ),
     "scan": _wide("tl.store(q + i, tl.cumsum(tl.load(p + i)))"),
-    "sort": _wide("tl.store(q + i, tl.sort(tl.load(p + i)))"),
+    "sort": _wide("tl.store(q + i, tl.sort(tl.load(p + i)))", 4),
     "transpose": _wide("tl.store(q + columns * n + rows, tl.load(p + cells))"),
     "atomics": _wide("tl.atomic_add(q + i, tl.load(p + i), i < n)"),
     "random numbers": _wide("tl.store(q + i, tl.rand(n, i))"),

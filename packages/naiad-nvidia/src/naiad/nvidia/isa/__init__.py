@@ -23,6 +23,7 @@ _LAST_LANE = "31"
 class Nvidia(Isa):
     warp_size = 32
     least_copy_bytes = 4
+    longest_block = 10_000
     matrix_loads = matrices.MATRIX_MOVES
 
     def __init__(
