@@ -99,9 +99,7 @@ class _Scan:
         else:
             if type(op) is gpu.Allocate and op.slots > 1:
                 self.wait(len(self.flying))  # The new ring can then take the memory of the old.
-            elif type(op) is gpu.Allocate and self.staged_bytes() > _MOST_STAGED_BYTES:
-                self.wait(len(self.flying))
-            elif type(op) is GroupDot and len(self.flying) >= _MOST_FLYING + len(self.carried):
+            elif self.has_no_room_for(op):
                 self.wait(len(self.flying))
             elif type(op) is gpu.Acquire and not self.is_settled and not is_producers(op):
                 self.wait_for_readers(gpu.buffer_of(op.ring))
@@ -123,6 +121,11 @@ class _Scan:
             result = op.results[yields.index(dot.result)] if is_running else None
             self.flying.append(_Flight(result, _lasting(dot)))
         self.wait(len(self.flying))
+
+    def has_no_room_for(self, op: Op) -> bool:
+        if type(op) is gpu.Allocate:
+            return self.staged_bytes() > _MOST_STAGED_BYTES
+        return type(op) is GroupDot and len(self.flying) >= _MOST_FLYING + len(self.carried)
 
     def staged_bytes(self) -> int:
         """Of the buffers that this region has filled for the dots in flight."""
