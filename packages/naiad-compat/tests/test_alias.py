@@ -240,3 +240,11 @@ def test_private_modules_import_in_every_spelling():
         print(_utils.is_power_of_two is is_power_of_two, helpers.is_cpu(), helpers.is_cuda())
         print(helpers.requires_tma.args)
     """) == ["True", "True", "False", "(True,)"]
+
+
+@pytest.mark.parametrize("first", ["naiad.language", "triton"])
+def test_the_language_says_it_is_tritons_whichever_is_imported_first(first):
+    """PyTorch writes that module's name into the code that it generates."""
+    code = f"import {first}; import triton.language as tl; print(tl.constexpr.__module__)"
+    shown = subprocess.check_output([*RUN, sys.executable, "-c", code], text=True)
+    assert shown.startswith("triton.language")

@@ -77,15 +77,16 @@ class _Alias:
             if _PRIVATE_FOLDER not in naiad.__path__:
                 naiad.__path__.append(_PRIVATE_FOLDER)
                 naiad._SUBMODULES.update(("_C", "_utils"))
-        elif name == "triton.language":
-            from naiad.compat.language_names import adopt_language_names
-
-            adopt_language_names()
         # Importing a submodule binds it in its parent. That would undo a package's own choice of
         # what the name means (`runtime.driver`, `runtime.jit`), so mark these as imported too.
         for loaded, module in sys.modules.copy().items():
             if loaded.startswith(real + "."):
                 sys.modules.setdefault(name + loaded.removeprefix(real), module)
+        # If the language was loaded first, it has just been marked and will never pass through here.
+        if name in ("triton", "triton.language") and "triton.language" in sys.modules:
+            from naiad.compat.language_names import adopt_language_names
+
+            adopt_language_names()
 
     @staticmethod
     def find_distributions(context: DistributionFinder.Context) -> Iterator[Distribution]:
