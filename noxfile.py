@@ -153,9 +153,9 @@ def bench_nvidia(session: nox.Session) -> None:
 
 @nox.session
 def bench_growth(session: nox.Session) -> None:
-    """Measure compiling ever larger kernels for GPUs. It needs no GPU, and takes `-- --help`."""
+    """Measure compiling ever larger kernels. It needs no GPU, and takes `-- --help`."""
     session.install("--editable", ".[amd,nvidia]")
-    session.run("python", "-m", "bench.gpu_growth", *session.posargs, env={"PYTHONPATH": "tools"})
+    session.run("python", "-m", "bench.growth", *session.posargs, env={"PYTHONPATH": "tools"})
 
 
 @nox.session

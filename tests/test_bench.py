@@ -55,6 +55,6 @@ def test_each_kind_of_case_gives_paired_samples(bench, module, name):
 
 
 def test_growth_is_measured_for_each_stage(bench):
-    kind = bench("gpu_growth.kernels").LONG["nesting"]
-    usage = bench("gpu_growth.measuring").measure(kind, 6, "gfx942")
+    kind = bench("growth.kernels").LONG["nesting"]
+    usage = bench("growth.measuring").measure(kind, 6, "gfx942")
     assert list(usage.seconds) == ["ttir", "ttgir", "llir", "hsaco"] and not usage.refusal

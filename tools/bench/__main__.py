@@ -8,7 +8,6 @@ from bench import (
     compile_times,
     inductor,
     liger,
-    long_kernels,
     machine,
     operators,
     overheads,
@@ -45,7 +44,6 @@ def main() -> int:
             inductor,
             liger,
             tile_widths,
-            long_kernels,
         )
         for case in module.cases()
         if any(word.lower() in case.name.lower() for word in arguments.words or [""])

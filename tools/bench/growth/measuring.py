@@ -7,7 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
 import naiad
-from bench.gpu_growth.kernels import LONG, SIGNATURE, Kind
+from bench.growth.kernels import LONG, SIGNATURE, Kind
 from bench.rivals import processor_seconds
 from naiad import knobs
 from naiad.compiler import ASTSource

@@ -1,4 +1,4 @@
-"""Compile ever longer kernels, or ever larger tiles, for GPUs, and print a Markdown table.
+"""Compile ever longer kernels, or ever larger tiles, and print a Markdown table.
 
 Each cell has the processor seconds at each size, and the peak megabytes at the last.
 """
@@ -6,10 +6,10 @@ Each cell has the processor seconds at each size, and the peak megabytes at the 
 import argparse
 from collections import Counter
 
-from bench.gpu_growth.kernels import LONG, WIDE
-from bench.gpu_growth.measuring import Usage, measure, warm_up
+from bench.growth.kernels import LONG, WIDE
+from bench.growth.measuring import Usage, measure, warm_up
 
-_TARGETS = ["sm_80", "sm_90", "gfx942", "gfx1201"]
+_TARGETS = ["cpu", "sm_80", "sm_90", "gfx942", "gfx1201"]
 _SERIES = {"long": (LONG, [1, 10, 30]), "wide": (WIDE, [1, 8, 32])}
 
 
