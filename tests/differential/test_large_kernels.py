@@ -134,6 +134,22 @@ def test_a_chain_of_sums_avoids_llvms_cubic_passes(monkeypatch, arch, links, is_
     assert slow_passes.would_be_slow(kernel.asm["llir"]) == bool(children) == is_slow
 
 
+def test_a_chain_of_gathers_avoids_them_too():
+    @naiad.jit
+    def follow(table, out):
+        at = tl.arange(0, 64)
+        for step in tl.static_range(60):
+            at = tl.load(table + at + step % 2)
+        tl.store(out + tl.arange(0, 64), at)
+
+    table, out = np.random.default_rng(0).integers(0, 64, 65, np.int32), np.zeros(64, np.int32)
+    kernel, expected = launch("gfx942", follow, table, out, num_warps=1), np.arange(64)
+    for step in range(60):
+        expected = table[expected + step % 2]
+    np.testing.assert_array_equal(out, expected)
+    assert slow_passes.would_be_slow(kernel.asm["llir"])
+
+
 @naiad.jit
 def corner(x, out):
     tile = tl.load(x + tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64))

@@ -9,19 +9,21 @@ from __future__ import annotations
 import re
 
 _MOST_SUMS, _LONGEST_CHAIN = 1500, 48
-_SUM = re.compile(
-    r"(%[\w.]+) = (?:add|sub|mul|shl|getelementptr|(?:tail )?call \w+ @llvm\.[su]m(?:in|ax))\b(.*)"
-)
+_DEFINITION = re.compile(r"(%[\w.]+) = (.*)")
+_SUM = re.compile(r"(?:add|sub|mul|shl|getelementptr|(?:tail )?call \w+ @llvm\.[su]m(?:in|ax))\b")
 _VALUE = re.compile(r"%[\w.]+")
 
 
 def would_be_slow(text: str) -> bool:
+    """A chain goes on through other instructions, as from one gather to the next."""
     chains: dict[str, int] = {}
-    for name, operands in _SUM.findall(text):
-        chain = 1 + max((chains.get(value, 0) for value in _VALUE.findall(operands)), default=0)
-        if chain > _LONGEST_CHAIN or len(chains) > _MOST_SUMS:
+    sums = 0
+    for name, instruction in _DEFINITION.findall(text):
+        is_sum = _SUM.match(instruction) is not None
+        before = max((chains.get(value, 0) for value in _VALUE.findall(instruction)), default=0)
+        chains[name], sums = before + is_sum, sums + is_sum
+        if chains[name] > _LONGEST_CHAIN or sums > _MOST_SUMS:
             return True
-        chains[name] = chain
     return False
 
 
