@@ -116,8 +116,6 @@ class Emitter:
         self.declarations: dict[str, str] = {}
         #: Appended to every instruction, such as `, !dbg !7`.
         self.annotation = ""
-        #: Every value so far, by its name.
-        self.registers: dict[str, Reg] = {}
         self._scopes = [_Scope("entry", 0)]
         self._numbered: dict[str, Reg] = {}
         self._names = 0
@@ -169,9 +167,7 @@ class Emitter:
 
     def _define(self, depth: int, scalar: str, lanes: int) -> Reg:
         self._names += 1
-        name = f"%v{self._names}"
-        reg = self.registers[name] = Reg(scalar, lanes, name, depth)
-        return reg
+        return Reg(scalar, lanes, f"%v{self._names}", depth)
 
     def like(self, model: Reg, value: Reg | float) -> Reg:
         """`value`, where a Python number becomes a constant of `model`'s type."""

@@ -53,6 +53,12 @@ class PiecewiseEmitter(Emitter):
         super().__init__()
         self._parameters = ", ".join(map(str, parameters))
         self._pieces: dict[str, _Function] = {}
+        self._registers: dict[str, Reg] = {}
+
+    def _define(self, depth: int, scalar: str, lanes: int) -> Reg:
+        reg = super()._define(depth, scalar, lanes)
+        self._registers[reg.name] = reg
+        return reg
 
     def may_cut(self) -> None:
         """If enough lines lie before this point, make them a piece."""
@@ -102,7 +108,7 @@ class PiecewiseEmitter(Emitter):
         slots: dict[str, str] = {}
         for function in functions:
             for name in dict.fromkeys(_NAME.findall("\n".join(function.lines))):
-                (owner, number), reg = owners[name], self.registers[name]
+                (owner, number), reg = owners[name], self._registers[name]
                 if owner is function:
                     continue
                 address = f"{name}.slot"
